@@ -1,0 +1,83 @@
+"""A convolution and its two transposes, for each back end.
+
+<convolve(x, kernel), y> is linear in each of x, kernel and y. Any two of them give the gradient in the third, so one
+function for each back end, told which is unknown, is the whole calculus of the convolution.
+"""
+
+import dataclasses
+import math
+from typing import Literal
+
+import jax
+import jax.numpy as jnp
+from jax import lax
+from jaxtyping import Array
+
+from jvolsim.nn import _folding
+from jvolsim.nn._geometry import Geometry
+
+Role = Literal["input", "kernel", "output"]
+ROLES: tuple[Role, ...] = ("input", "kernel", "output")
+
+
+def result_shape(first: tuple[int, ...], second: tuple[int, ...], unknown: Role, geometry: Geometry) -> tuple[int, ...]:
+    """`first` and `second` are the shapes of the two that are known, in the order of `ROLES`."""
+    match unknown:
+        case "output":
+            return (first[0], *geometry.outputs, second[-1])
+        case "input":
+            return (second[0], *geometry.inputs, first[-2])
+        case "kernel":
+            return (*geometry.taps, first[-1], second[-1])
+
+
+def native(first: Array, second: Array, *, unknown: Role, geometry: Geometry, precision: lax.PrecisionLike) -> Array:
+    """XLA's own convolution and transposes, which a GPU hands to cuDNN."""
+    space = "XYZ"[: len(geometry.inputs)]
+    layouts = (f"N{space}C", f"{space}IO", f"N{space}C")
+
+    def forward(x: Array, kernel: Array) -> Array:
+        return lax.conv_general_dilated(
+            x, kernel, geometry.strides, geometry.padding, dimension_numbers=layouts, precision=precision
+        )
+
+    if unknown == "output":
+        return forward(first, second)
+    like = jnp.zeros_like(second, shape=result_shape(first.shape, second.shape, unknown, geometry))
+    linear = (lambda x: forward(x, first)) if unknown == "input" else (lambda kernel: forward(first, kernel))
+    return jax.linear_transpose(linear, like)(second)[0]
+
+
+def folded(first: Array, second: Array, *, unknown: Role, geometry: Geometry, precision: lax.PrecisionLike) -> Array:
+    """The CPU's path. It always works in the full precision of its type."""
+    if len(geometry.inputs) == 2:
+        # A batch of planes is one volume, with a kernel of one tap along x.
+        volume = Geometry(
+            inputs=(len(first if unknown == "output" else second), *geometry.inputs),
+            taps=(1, *geometry.taps),
+            strides=(1, *geometry.strides),
+            padding=((0, 0), *geometry.padding),
+        )
+        return folded(first[None], second[None], unknown=unknown, geometry=volume, precision=precision)[0]
+    solve = {"output": _folding.convolve, "input": _input_gradient, "kernel": _folding.kernel_gradient}[unknown]
+    return solve(first, second, geometry)
+
+
+def _input_gradient(kernel: Array, cotangent: Array, geometry: Geometry) -> Array:
+    """A stride-1 convolution with the mirrored kernel, to one set of channels for each cell within a stride."""
+    strides, (channels_in, channels_out) = geometry.strides, kernel.shape[3:]
+    taps = tuple(math.ceil(size / stride) for size, stride in zip(geometry.taps, strides, strict=True))
+    spare = [(0, count * stride - size) for count, stride, size in zip(taps, strides, geometry.taps, strict=True)]
+    split = [size for pair in zip(taps, strides, strict=True) for size in pair]
+    phases = jnp.pad(kernel, [*spare, (0, 0), (0, 0)]).reshape(*split, channels_in, channels_out)
+    mirrored = jnp.flip(phases, (0, 2, 4)).transpose(0, 2, 4, 7, 1, 3, 5, 6).reshape(*taps, channels_out, -1)
+
+    padding, crop = [], []
+    for axis, (stride, (low, _)) in enumerate(zip(strides, geometry.padding, strict=True)):
+        last = (low + geometry.inputs[axis] - 1) // stride
+        padding.append((taps[axis] - 1 - low // stride, last + 1 - geometry.outputs[axis]))
+        crop.append(slice(low % stride, low % stride + geometry.inputs[axis]))
+    back = dataclasses.replace(geometry, inputs=geometry.outputs, taps=taps, strides=(1, 1, 1), padding=tuple(padding))
+    x = _folding.convolve(cotangent, mirrored, back).reshape(len(cotangent), *back.outputs, *strides[:2], -1)
+    sizes = [count * stride for count, stride in zip(back.outputs, strides, strict=True)]
+    return x.transpose(0, 1, 4, 2, 5, 3, 6).reshape(len(x), *sizes, channels_in)[:, *crop]

@@ -1,0 +1,25 @@
+"""The shapes of a convolution, which every back end works from."""
+
+import dataclasses
+
+Sizes = tuple[int, ...]
+Padding = tuple[tuple[int, int], ...]
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Geometry:
+    """A zero-padded convolution of (batch, *inputs, channel) with a kernel (*taps, in, out). One entry an axis."""
+
+    inputs: Sizes
+    taps: Sizes
+    strides: Sizes
+    padding: Padding
+
+    @property
+    def outputs(self) -> Sizes:
+        axes = zip(self.inputs, self.taps, self.strides, self.padding, strict=True)
+        return tuple((size + low + high - taps) // stride + 1 for size, taps, stride, (low, high) in axes)
+
+    def reach(self, axis: int, outputs: int) -> int:
+        """How many padded inputs a run of outputs reads along an axis."""
+        return (outputs - 1) * self.strides[axis] + self.taps[axis]
