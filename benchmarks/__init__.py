@@ -1,0 +1,1 @@
+"""Times jvolsim beside PyTorch: `python -m benchmarks`."""

@@ -1,0 +1,91 @@
+"""Prints the table of docs/speed.md. Name rows to run only those: `python -m benchmarks pair sequence`."""
+
+import functools
+import importlib.metadata
+import json
+import math
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from benchmarks import contestants, torch_peers
+
+
+class Row(NamedTuple):
+    title: str
+    work: str
+    way: str = "eager"
+    peers: tuple[str, ...] = ("as released",)
+    """The fastest of these counts."""
+
+
+ROWS = (
+    Row("pair, NumPy arrays", "pair"),
+    Row("pair, jitted", "pair", "jitted"),
+    Row("pair at 128³", "large pair"),
+    Row("55 pairs of 11 frames", "sequence"),
+    Row("55 pairs of 11 frames", "sequence", peers=("tuned, together", "tuned, one at a time")),
+    Row("distance and gradient", "gradient", "jitted"),
+    Row("the same with `against`", "gradient", "against"),
+    Row("training step, 55 pairs", "step", "jitted"),
+)
+
+
+@functools.cache
+def run(*arguments: str) -> dict[str, float]:
+    command = [sys.executable, "-m", "benchmarks.contestants", *arguments]
+    return dict(json.loads(subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout))
+
+
+def whole_processes() -> tuple[dict[str, float], dict[str, float]]:
+    """`jvolsim compare`, and a PyTorch script, in turns. The first run of each fills the caches and is not counted."""
+    with tempfile.TemporaryDirectory() as folder:
+        files = [str(Path(folder, name)) for name in ("a.npy", "b.npy")]
+        for file, frame in zip(files, contestants.frames_for("pair"), strict=True):
+            np.save(file, frame)
+        commands = (
+            ["-m", "jvolsim", "compare", *files, "--json"],
+            [torch_peers.__file__, str(contestants.WEIGHTS), *files],
+        )
+        times, outputs = ([], []), [b"", b""]  # type: tuple[list[float], list[float]], list[bytes]
+        for _ in range(6):
+            for i, command in enumerate(commands):
+                start = time.perf_counter()
+                outputs[i] = subprocess.run([sys.executable, *command], check=True, stdout=subprocess.PIPE).stdout
+                times[i].append(time.perf_counter() - start)
+    values = json.loads(outputs[0])["results"][0]["volsim"], float(outputs[1])
+    ours, peer = ({"seconds": statistics.median(t[1:]), "value": v} for t, v in zip(times, values, strict=True))
+    return ours, peer
+
+
+def show(title: str, peer_name: str, ours: dict[str, float], peer: dict[str, float], *, random: bool = False) -> None:
+    if not (random or math.isclose(ours["value"], peer["value"], rel_tol=1e-3)):
+        raise SystemExit(f"{title}: we get {ours['value']}, and the peer {peer['value']}.")
+    cells = [
+        f"{1e3 * side['seconds']:,.0f} ms" + (f", {side['bytes'] / 1e9:.1f} GB" if random else "")
+        for side in (ours, peer)
+    ]
+    print(f"| {title} | {cells[0]} | {peer_name} | {cells[1]} | {peer['seconds'] / ours['seconds']:.1f}× |", flush=True)
+
+
+def main(wanted: list[str]) -> None:
+    versions = ", ".join(f"{name} {importlib.metadata.version(name)}" for name in ("jax", "torch"))
+    print(
+        f"{os.cpu_count()} cores, {versions}\n\n| work | jvolsim | peer | peer's time | ratio |\n|---|---|---|---|---|"
+    )
+    for row in ROWS:
+        if not wanted or row.work in wanted:
+            peer = min((run("peer", row.work, way) for way in row.peers), key=lambda figures: figures["seconds"])
+            show(row.title, row.peers[0].split(",")[0], run("ours", row.work, row.way), peer, random=row.work == "step")
+    if not wanted or "process" in wanted:
+        show("`compare` of two files, whole process", "as released", *whole_processes())
+
+
+main(sys.argv[1:])

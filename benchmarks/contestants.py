@@ -1,0 +1,109 @@
+"""The timed work, for each contestant. Each runs in a process of its own, and prints its figures as JSON."""
+
+import json
+import resource
+import statistics
+import sys
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+WEIGHTS = Path(__file__).parents[1] / "jvolsim/metric/weights.npz"
+
+Work = Callable[[], Any]
+
+_SECONDS = 4
+
+
+def frames_for(work: str) -> np.ndarray:
+    """A wave that drifts, under noise, with a range of exactly -1 to 1 in every frame."""
+    count, size = {"sequence": (11, 64), "step": (11, 64), "large pair": (2, 128)}.get(work, (2, 64))
+    phase = np.add.outer(0.2 * np.arange(count), np.indices((size, size, size, 3)).sum(axis=0) / 9)
+    return (np.sin(phase) + 0.2 * np.random.default_rng(0).standard_normal(phase.shape)).clip(-1, 1).astype(np.float32)
+
+
+def ours(work: str, way: str, frames: np.ndarray) -> Work:
+    import jax
+    import optax
+
+    import jvolsim
+    from jvolsim.training.metric_task import Settings, optimizer
+
+    metric, stack = jvolsim.load_metric(WEIGHTS), jax.device_put(frames)
+    a, b = stack[0], stack[1]
+    if work == "step":
+        settings = Settings()
+        adam = optimizer(settings)
+
+        @jax.jit
+        def step(weights: Any, moments: Any, stack: Any) -> Any:
+            loss, gradient = jax.value_and_grad(settings.loss, 1)(jax.random.key(0), weights, stack)
+            updates, moments = adam.update(gradient, moments, weights)
+            return loss, optax.apply_updates(weights, updates), moments
+
+        moments = adam.init(metric.weights)
+        return lambda: jax.block_until_ready(step(metric.weights, moments, stack))[0]
+    if work == "sequence":
+        return lambda: metric.pairwise(frames)[0, 1]
+    if work == "gradient":
+        anchored = metric.against(a)
+        loss = jax.jit(jax.value_and_grad(anchored if way == "against" else lambda b: metric(a, b)))
+        return lambda: jax.block_until_ready(loss(b))[0]
+    jitted = jax.jit(jvolsim.Metric.__call__)
+    return (lambda: jitted(metric, a, b)) if way == "jitted" else (lambda: metric(frames[0], frames[1]))
+
+
+def peer(work: str, way: str, frames: np.ndarray) -> Work:
+    import torch
+
+    from benchmarks import torch_peers
+
+    device = "cuda" if torch.cuda.is_available() else "cpu"
+    torch.backends.cudnn.allow_tf32 = False
+    with torch.device(device):
+        network = torch_peers.Network(np.load(WEIGHTS)).train(work == "step").requires_grad_(work == "step")
+    stack = torch_peers.as_batch(frames, -1, 1).to(device)
+    adam = torch.optim.Adam(network.parameters(), 1e-4)
+
+    def step() -> Any:
+        first, second = torch.triu_indices(len(stack), len(stack), 1, device=device)
+        predicted, target = torch_peers.all_pairs_as_released(network, stack), torch.log1p(second - first) / np.log(11)
+        loss = (predicted - target).square().mean() + 0.7 * (1 - torch.corrcoef(torch.stack([predicted, target]))[0, 1])
+        adam.zero_grad()
+        loss.backward()
+        adam.step()
+        return loss.detach()
+
+    def gradient() -> Any:
+        candidate = stack[1:].clone().requires_grad_()
+        distance = torch_peers.as_released(network, stack[:1], candidate)[0]
+        distance.backward()
+        return distance.detach()
+
+    if way != "as released":
+        network.to(memory_format=torch.channels_last_3d)  # type: ignore[call-overload]
+        return lambda: torch_peers.all_pairs_tuned(network, stack, together=way == "tuned, together")[0]
+    if work == "sequence":
+        return lambda: torch_peers.all_pairs_as_released(network, stack)[0]
+    return {"step": step, "gradient": gradient}.get(
+        work, lambda: torch_peers.as_released(network, stack[:1], stack[1:])[0]
+    )
+
+
+def measure(work: Work) -> dict[str, float]:
+    """The median of as many calls as fit in a few seconds, after one to warm up."""
+    value, times = float(work()), []
+    while sum(times) < _SECONDS:
+        start = time.perf_counter()
+        float(work())
+        times.append(time.perf_counter() - start)
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+    return {"seconds": statistics.median(times), "value": value, "bytes": peak}
+
+
+if __name__ == "__main__":
+    contestant, name, way = sys.argv[1:]
+    print(json.dumps(measure({"ours": ours, "peer": peer}[contestant](name, way, frames_for(name)))))

@@ -1,0 +1,5 @@
+import sys
+
+from jvolsim.cli import main
+
+sys.exit(main())

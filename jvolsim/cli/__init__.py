@@ -1,0 +1,63 @@
+"""The command line. Each command is the `main` of a module, which is imported only when it is asked for."""
+
+import importlib
+import os
+import sys
+from collections.abc import Sequence
+
+import platformdirs
+
+from jvolsim.cli import console
+
+_COMMANDS = {
+    "demo": ("demo", "Rank degraded copies of a flow beside MSE, and write a report"),
+    "compare": ("compare", "Rank candidates by their distance from a reference"),
+    "inspect": ("inspect", "Show what a file, a data set or a run holds"),
+    "generate": ("generate", "Simulate a data set"),
+    "train metric": ("train_metric", "Train the metric on data sets"),
+    "evaluate": ("evaluate", "Score a metric on data sets, beside its baselines"),
+}
+_USAGE = "\n".join(
+    [
+        "usage: jvolsim COMMAND [--help] ...\n\nA learned distance between simulated fields.\n",
+        *(f"  {name:14}{summary}" for name, (_, summary) in _COMMANDS.items()),
+    ]
+)
+_UNUSABLE_INPUT = (ValueError, OSError, ModuleNotFoundError, FloatingPointError, MemoryError)
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Returns the exit status: 0, 1 for a candidate that fails, or 2 for input that cannot be used."""
+    words = list(sys.argv[1:] if argv is None else argv)
+    name = next((name for name in _COMMANDS if words[: len(name.split())] == name.split()), None)
+    if name is None:
+        asked = words[-1:] in (["-h"], ["--help"])
+        print(_USAGE, file=sys.stdout if asked else sys.stderr)
+        return 0 if asked else 2
+    _keep_compiled_code()
+    import tyro
+
+    command = importlib.import_module(f"{__name__}.{_COMMANDS[name][0]}").main
+    style = (tyro.conf.OmitArgPrefixes, tyro.conf.PositionalMetavarFromFieldName)
+    try:
+        with console.showing_progress():
+            return int(tyro.cli(command, args=words[len(name.split()) :], prog=f"jvolsim {name}", config=style) or 0)
+    except _UNUSABLE_INPUT as error:
+        print(f"jvolsim: {console.printable(str(error) or 'out of memory')}", file=sys.stderr)
+        return 2
+    except KeyboardInterrupt:
+        return 130
+
+
+def _keep_compiled_code() -> None:
+    """Turns on JAX's cache, in a folder that only the user can write to: whoever can, could run code here."""
+    folder = platformdirs.user_cache_path("jvolsim") / "jax"
+    try:
+        folder.mkdir(parents=True, exist_ok=True, mode=0o700)
+        status = folder.stat()
+    except OSError:
+        return
+    if os.name != "posix" or (status.st_uid == os.getuid() and not status.st_mode & 0o022):
+        os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(folder))
+        os.environ.setdefault("JAX_COMPILATION_CACHE_MAX_SIZE", str(2**30))
+        os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0.05")

@@ -1,0 +1,108 @@
+"""jvolsim inspect"""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from jvolsim.cli import console
+from jvolsim.cli.compare import parse_shape
+
+if TYPE_CHECKING:
+    from jvolsim.data.field import Field
+
+_SAMPLED_SEQUENCES = 60
+
+
+def main(path: str, /, *, field: str | None = None, shape: str | None = None, dtype: str | None = None) -> None:
+    """Show what a file, a series of files, a data set, a run or a file of weights holds.
+
+    Args:
+        path: A file, a folder or a quoted glob.
+        field: Show this field alone.
+        shape: Of a raw file, with the fastest axis last, such as 41,128,128.
+        dtype: Of a raw file, such as '>f4'. By default little-endian float32.
+    """
+    from jvolsim.data import reading, store
+    from jvolsim.metric import storage
+    from jvolsim.training import run
+
+    place, sizes = Path(path).expanduser(), parse_shape(shape)
+    if store.is_dataset(place):
+        lines = _dataset(place)
+    elif run.is_run(place):
+        lines = _run(place)
+    elif storage.holds_weights(place):
+        lines = _weights(place)
+    else:
+        files, _ = reading.files_of(path)
+        names: list[str | None] = [field] if field else [*reading.fields_among(reading.arrays_in(files[0], sizes, dtype))]
+        lines = (line for name in names or [None] for line in _field(reading.read_field(path, name, sizes, dtype)))
+    for line in lines:
+        console.say(line)
+
+
+def _field(field: "Field") -> Iterator[str]:
+    from jvolsim.data.field import unnamed
+    from jvolsim.data.summary import summarise
+
+    summary = summarise(field)
+    yield f"{field.name or 'array'}: {field.shape} {field.dtype.name}" + f", in {field.units}" * bool(field.units)
+    for axis, (dim, size) in enumerate(zip(field.dims, field.shape, strict=True)):
+        places = list(field.coords.get(dim, ()))
+        extent = f", {places[0]} to {places[-1]}" if len(places) else ""
+        if dim != unnamed(axis):
+            yield f"  axis {axis}: {dim}, {size}{extent}" + ", stretched" * (dim in field.stretched)
+    yield f"  min {summary.low:.7g}, max {summary.high:.7g}, mean {summary.mean:.7g}, missing {summary.missing}"
+
+
+def _dataset(path: Path) -> Iterator[str]:
+    import numpy as np
+
+    from jvolsim.data.store import Dataset
+    from jvolsim.metric import scoring
+
+    dataset = Dataset.open(path)
+    attributes, missing = dataset.attributes, dataset.missing()
+    axes = ", ".join(f"{name} {size}" for name, size in zip(attributes["axes"], dataset.shape, strict=True))
+    yield f"Data set of {attributes['field']}, format version {attributes['version']}: {axes}"
+    yield "recipe: " + ", ".join(
+        f"{key} {attributes['recipe'][key]}" for key in ("system", "count", "size", "seed", "refine")
+    )
+    yield f"noise {attributes['noise']}; steps: " + ", ".join(f"{k} {v:.3g}" for k, v in attributes["deltas"].items())
+    if stored := sorted(set(range(len(dataset))) - set(missing))[:_SAMPLED_SEQUENCES]:
+        mean = np.mean([scoring.mse_correlation(dataset.read(index)) for index in stored])
+        yield f"mean MSE correlation of the first {len(stored)} sequences: {mean:.2f}"
+    if missing:
+        raise OSError(
+            f"Sequence {missing[0]} of {path} is missing ({len(missing)} in all). Run `jvolsim generate` again."
+        )
+
+
+def _run(path: Path) -> Iterator[str]:
+    from jvolsim.metric import storage
+    from jvolsim.training.run import Run
+
+    run = Run.open(path)
+    records = run.records()
+    yield f"Run at step {records[-1]['step']}, after {records[-1]['seconds']:.0f} s" if records else "Run at step 0"
+    yield from (
+        f"{key}: {value}" for key, value in run.settings.items() if key not in ("data", "validation", "network")
+    )
+    for role in ("data", "validation"):
+        yield from (
+            f"{role}: {r['system']}, {r['count']} sequences of size {r['size']}, seed {r['seed']}"
+            for r in run.settings[role]
+        )
+    if validations := [record for record in records if record.get("score") is not None]:
+        best = max(validations, key=lambda record: record["score"])
+        yield f"best validation score: {best['score']:.4f} at step {best['step']}"
+        yield "share of each layer that was active then: " + " ".join(f"{share:.2f}" for share in best["activity"])
+    if (path / storage.FILE_NAME).exists():
+        yield from _weights(path)
+
+
+def _weights(path: Path) -> Iterator[str]:
+    from jvolsim.metric import load_metric
+
+    weights = load_metric(path).weights
+    yield f"Metric with {weights.parameter_count:,} parameters: {weights.architecture}"

@@ -1,0 +1,57 @@
+"""Folders that jvolsim writes and comes back to: data sets and runs. A JSON file in each says what it is."""
+
+import json
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+_UNFINISHED = ".part"
+
+
+def write_whole(path: Path, content: bytes) -> None:
+    """Replaces a file in one step, so that a kill leaves the old content or the new."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    unfinished = path.with_name(path.name + _UNFINISHED)
+    with unfinished.open("wb") as file:
+        file.write(content)
+        os.fsync(file.fileno())
+    unfinished.replace(path)
+
+
+def write_json(path: Path, content: Mapping[str, Any]) -> None:
+    write_whole(path, json.dumps(content, indent=2, allow_nan=False).encode())
+
+
+def read_json(path: Path) -> Any:
+    try:
+        return json.loads(path.read_bytes())
+    except ValueError as error:
+        raise ValueError(f"{path} is damaged: {error}") from error
+
+
+def require_unused(folder: Path, kind: str) -> None:
+    if folder.exists() and (folder.is_file() or any(entry.suffix != _UNFINISHED for entry in folder.iterdir())):
+        raise FileExistsError(f"{folder} already exists and is not a {kind}. Choose another --out.")
+
+
+def require_version(folder: Path, found: object, known: int) -> None:
+    if found != known:
+        raise ValueError(
+            f"{folder} has format version {found}, and this jvolsim reads version {known}. Upgrade jvolsim."
+        )
+
+
+def require_same(folder: Path, stored: Mapping[str, Any], wanted: Mapping[str, Any]) -> None:
+    """Refuses to resume work under other settings than it began with."""
+    if differences := _differences(stored, json.loads(json.dumps(wanted))):
+        raise ValueError(
+            f"{folder} was begun with other settings: {'; '.join(differences)}. "
+            "Repeat those to resume it, or choose another --out."
+        )
+
+
+def _differences(stored: Any, wanted: Any, name: str = "") -> list[str]:
+    if isinstance(stored, Mapping) and isinstance(wanted, Mapping):
+        return [line for key in {**stored, **wanted} for line in _differences(stored.get(key), wanted.get(key), key)]
+    return [] if stored == wanted else [f"{name} was {stored}, not {wanted}"]

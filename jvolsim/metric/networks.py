@@ -1,0 +1,149 @@
+"""The feature networks of Kohl et al.: the multiscale one (Fig. 5) with its ablations, and the plain CNN (App. E)."""
+
+import dataclasses
+import functools
+from typing import Any, Literal
+
+import flax.linen as linen
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Float
+
+from jvolsim import nn
+
+Features = list[Float[Array, "batch *_space _c"]]
+Layer = tuple[str, str]
+"""Where a convolution's parameters are: the name of its block, and its own."""
+
+INPUT_CHANNELS = 3
+
+# A GPU's default, TF32, rounds by more than nearly equal fields differ.
+_Conv = functools.partial(nn.Conv, precision="highest")
+_BLOCK_TAPS = (5, 5, 3, 3)
+_PLAIN_WIDTHS = (32, 96, 192, 128, 128)
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Architecture:
+    """Which feature network. The defaults are the paper's VolSiM."""
+
+    kind: Literal["multiscale", "plain"] = "multiscale"
+    """The plain CNN has one form, and ignores the other settings."""
+    scales: int = 4
+    """Scale blocks, each on a grid half as fine as the one before."""
+    width: int = 4
+    """Channels in the first block. Each further block doubles them."""
+    skip: bool = True
+    """Give each block the output of the one before, beside the pooled input."""
+    pool: bool = True
+    """Halve the grid from block to block. Without this every layer is at full resolution."""
+
+    def __post_init__(self) -> None:
+        if self.kind not in ("multiscale", "plain") or self.scales < 1 or self.width < 2:
+            raise ValueError(
+                f"Expected a multiscale or plain network, 1 or more scales and 2 or more channels: {self}."
+            )
+
+    @property
+    def layers(self) -> dict[Layer, int]:
+        """The channels of each feature map, in the order in which the network gives them."""
+        if self.kind == "plain":
+            return {(f"block{i}", "conv0"): width for i, width in enumerate(_PLAIN_WIDTHS)}
+        convolutions = range(len(_BLOCK_TAPS))
+        return {(f"block{b}", f"conv{i}"): self.width * 2**b for b in range(self.scales) for i in convolutions}
+
+    def block(self, scale: int) -> linen.Module:
+        return ScaleBlock(self.width * 2**scale, stride=2 if self.pool else 1, name=f"block{scale}")
+
+    def build(self) -> linen.Module:
+        return PlainNetwork() if self.kind == "plain" else MultiscaleNetwork(self)
+
+
+VARIANTS = {
+    "4 scales": Architecture(),
+    "3 scales": Architecture(scales=3),
+    "5 scales": Architecture(scales=5),
+    "no skip": Architecture(skip=False),
+    "plain CNN": Architecture(kind="plain"),
+    "1 scale": Architecture(scales=1, width=44),
+    "with pool": Architecture(width=2),
+    "no pool": Architecture(width=2, pool=False),
+}
+"""The networks of the paper's Tables 1 and 2."""
+
+
+class ScaleBlock(linen.Module):
+    """Four convolutions with ReLU, the second of which has a stride."""
+
+    width: int
+    stride: int
+
+    @linen.compact
+    def __call__(self, x: Float[Array, "batch *space c"]) -> Features:
+        features = []
+        for i, taps in enumerate(_BLOCK_TAPS):
+            x = jax.nn.relu(_Conv(self.width, taps, stride=self.stride if i == 1 else 1, name=f"conv{i}")(x))
+            features.append(x)
+        return features
+
+
+class MultiscaleNetwork(linen.Module):
+    architecture: Architecture
+
+    @linen.compact
+    def __call__(self, x: Float[Array, "batch *space c"]) -> Features:
+        channels, features = x.shape[-1], []
+        for scale in range(self.architecture.scales):
+            features += self.architecture.block(scale)(x)
+            x = next_input(self.architecture, x[..., :channels], features[-1])
+        return features
+
+
+def next_input(architecture: Architecture, field: Array, output: Array) -> Array:
+    """What a scale block takes, from the field as the block before saw it and that block's last output."""
+    pooled = nn.average_pool(field) if architecture.pool else field
+    return jnp.concatenate([pooled, output], axis=-1) if architecture.skip else pooled
+
+
+class _PlainBlock(linen.Module):
+    """One layer, under the names that a scale block's first has."""
+
+    width: int
+    taps: int
+    stride: int = 1
+
+    @linen.compact
+    def __call__(self, x: Float[Array, "batch *space c"]) -> Float[Array, "batch *_space width"]:
+        padding = min(2, self.taps // 2)
+        return jax.nn.relu(_Conv(self.width, self.taps, stride=self.stride, padding=padding, name="conv0")(x))
+
+
+class PlainNetwork(linen.Module):
+    """AlexNet's five convolutions. It needs 8 cells or more along each axis."""
+
+    @linen.compact
+    def __call__(self, x: Float[Array, "batch *space c"]) -> Features:
+        features = []
+        for i, (width, taps) in enumerate(zip(_PLAIN_WIDTHS, (12, 5, 3, 3, 3), strict=True)):
+            if i in (1, 2):
+                x = nn.max_pool(x, size=4, stride=2)
+            x = _PlainBlock(width, taps, stride=1 if i else 4, name=f"block{i}")(x)
+            features.append(x)
+        return features
+
+
+def adapt(params: Any, architecture: Architecture, *, scalar: bool, flat_axis: int | None) -> Any:
+    """Parameters that give a scalar field, or a plane, the features of the 3-channel volume that repeats it.
+
+    Repeated values can be multiplied once, by the sum of their weights.
+    """
+    adapted = {block: dict(layers) for block, layers in params.items()}
+    for block, name in architecture.layers:
+        kernel = params[block][name]["kernel"]
+        if scalar and name == "conv0" and (block == "block0" or architecture.kind == "multiscale"):
+            field, rest = jnp.split(kernel, [INPUT_CHANNELS], axis=-2)
+            kernel = jnp.concatenate([field.sum(axis=-2, keepdims=True), rest], axis=-2)
+        if flat_axis is not None:
+            kernel = kernel.sum(axis=flat_axis)
+        adapted[block][name] = {**params[block][name], "kernel": kernel}
+    return adapted

@@ -1,0 +1,115 @@
+"""Weights on disk: our own .npz, and the authors' .pth."""
+
+import dataclasses
+import functools
+import io
+import json
+import os
+import zipfile
+from pathlib import Path
+from typing import Any
+
+import jax
+import numpy as np
+
+from jvolsim.metric import torch_file
+from jvolsim.metric.interface import Metric
+from jvolsim.metric.networks import Architecture
+from jvolsim.metric.weights import Weights
+
+FORMAT_VERSION = 1
+FILE_NAME = "weights.npz"
+"""What a run folder calls its best weights."""
+
+_SHIPPED = Path(__file__).with_name(FILE_NAME)
+_MALFORMED = (ValueError, TypeError, LookupError, AttributeError, OverflowError, EOFError, zipfile.BadZipFile)
+
+
+def load_metric(source: str | os.PathLike[str] | None = None) -> Metric:
+    """The shipped metric, or the one in a run folder, a weights.npz or a .pth of the VolSiM authors."""
+    return _shipped() if source is None else _load(Path(source).expanduser())
+
+
+def holds_weights(path: Path) -> bool:
+    """Whether a file is meant as weights, and not as a field."""
+    if path.suffix == ".npz" and zipfile.is_zipfile(path):
+        with zipfile.ZipFile(path) as archive:
+            return "block0/conv0/kernel.npy" in archive.namelist()
+    return path.suffix in (".pth", ".pt")
+
+
+def serialise(weights: Weights) -> bytes:
+    """The contents of a weights.npz."""
+    header = {"format": "jvolsim-metric", "version": FORMAT_VERSION, **dataclasses.asdict(weights.architecture)}
+    arrays: dict[str, Any] = {"header": json.dumps(header)}
+    for (block, name), channels, variance in zip(
+        weights.architecture.layers, weights.channels, weights.variances, strict=True
+    ):
+        layer = {**weights.network[block][name], "channels": channels, "variance": variance}
+        arrays |= {f"{block}/{name}/{part}": np.asarray(values) for part, values in layer.items()}
+    file = io.BytesIO()
+    np.savez(file, **arrays)
+    return file.getvalue()
+
+
+@functools.cache
+def _shipped() -> Metric:
+    return _load(_SHIPPED)
+
+
+def _load(path: Path) -> Metric:
+    file = path / FILE_NAME if path.is_dir() else path
+    if not file.is_file():
+        raise FileNotFoundError(f"There are no metric weights at {file}.")
+    try:
+        weights = _read_own(file) if file.suffix == ".npz" else _read_authors(file)
+    except _MALFORMED as error:
+        cause = f"it lacks {error}" if isinstance(error, KeyError) else error
+        raise ValueError(f"{file} cannot be read as metric weights: {cause}") from error
+    # The first call may come from inside a jitted function, whose tracers must not end up in the cache.
+    with jax.ensure_compile_time_eval():
+        return Metric(jax.device_put(weights))
+
+
+def _read_own(path: Path) -> Weights:
+    with np.load(path) as arrays:
+        header = json.loads(str(arrays["header"]))
+        if (version := header.pop("version")) != FORMAT_VERSION or header.pop("format") != "jvolsim-metric":
+            raise ValueError(f"its format is version {version}, and this jvolsim reads version {FORMAT_VERSION}")
+        architecture = Architecture(**header)
+        parts = ("kernel", "bias", "channels", "variance")
+        return _assemble(architecture, [[arrays[f"{b}/{c}/{part}"] for part in parts] for b, c in architecture.layers])
+
+
+def _read_authors(path: Path) -> Weights:
+    content = torch_file.read(path)
+    state, base = content["stateDict"], content["hyperparams"]["mBase"]
+    family, layers = base.split("_")[0], len(content["normM2"])
+    if family not in ("multiScaleSkip", "multiScale", "alex"):
+        raise ValueError(f"its network, {base}, is not one of the paper's")
+    width = state["basenet.slice0.0.bias"].numpy().size
+    multiscale = Architecture(scales=layers // 4, width=width, skip=family == "multiScaleSkip")
+
+    def layer(i: int) -> list[np.ndarray]:
+        prefix = f"basenet.slice{i}.{int(f'basenet.slice{i}.1.weight' in state)}"  # After a pool, it is the second.
+        return [
+            state[f"{prefix}.weight"].numpy().transpose(2, 3, 4, 1, 0),
+            state[f"{prefix}.bias"].numpy(),
+            state[f"avg{i}.1.weight"].numpy().ravel(),
+            content["normM2"][i].numpy() / np.float32(content["normCount"][i] - 1),
+        ]
+
+    return _assemble(Architecture(kind="plain") if family == "alex" else multiscale, [layer(i) for i in range(layers)])
+
+
+def _assemble(architecture: Architecture, layers: list[list[Any]]) -> Weights:
+    """From the kernel, bias, w and σ² of each layer."""
+    network: dict[str, dict[str, Any]] = {}
+    for ((block, name), width), arrays in zip(architecture.layers.items(), layers, strict=True):
+        kernel, bias, channels, variance = arrays
+        if (kernel.shape[4:], bias.shape, channels.shape, variance.ndim) != ((width,), (width,), (width,), 3):
+            raise ValueError(f"{block}/{name} does not have the shapes of a layer with {width} channels")
+        if not all(np.isfinite(array).all() for array in arrays):
+            raise ValueError(f"{block}/{name} holds values that are not finite")
+        network.setdefault(block, {})[name] = {"kernel": kernel, "bias": bias}
+    return Weights(architecture, network, [layer[2] for layer in layers], [layer[3] for layer in layers])

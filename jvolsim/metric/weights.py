@@ -1,0 +1,138 @@
+"""A metric's weights, and the distance that they define between fields already scaled to [-1, 1].
+
+    d² = Σ_layers mean_x Σ_c w_c · ((f_c(a) - f_c(b)) / ((σ + 1e-10)(√C - 1)))²
+
+Every function here takes one field, (x, y, z, 1 or 3). One with an axis of length 1 is a plane.
+"""
+
+import functools
+import math
+from collections.abc import Iterable, Sequence
+from typing import Any, Self
+
+import flax.linen as linen
+import flax.struct
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float, PRNGKeyArray
+
+from jvolsim.metric import networks
+from jvolsim.metric.networks import Architecture
+
+Field = Float[Array, "x y z c"]
+Maps = list[Float[Array, "_x _y _z _c"]]
+"""One array for each layer."""
+
+_INITIAL_CHANNEL_WEIGHT = 0.1
+_SMALLEST_VARIANCE = 1e-6
+
+
+class Weights(flax.struct.PyTreeNode):
+    architecture: Architecture = flax.struct.field(pytree_node=False)
+    network: Any
+    """The linen parameters of the feature network."""
+    channels: Sequence[Float[Array, " _c"]]
+    """w, for each layer."""
+    variances: Sequence[Float[Array, "_x _y _z"]]
+    """σ², for each layer: a map that is stretched over the field. One cell makes it the same everywhere."""
+
+    @classmethod
+    def initial(cls, key: PRNGKeyArray, architecture: Architecture) -> Self:
+        """A random network, with σ = 1 until `measured` sets it."""
+        example = jnp.zeros((1, 8, 8, 8, networks.INPUT_CHANNELS), jnp.float32)
+        widths = architecture.layers.values()
+        return cls(
+            architecture=architecture,
+            network=jax.jit(architecture.build().init)(key, example)["params"],
+            channels=[jnp.full(width, _INITIAL_CHANNEL_WEIGHT, jnp.float32) for width in widths],
+            variances=[jnp.ones((1, 1, 1), jnp.float32) for _ in widths],
+        )
+
+    def measured(self, fields: Iterable[Field]) -> Self:
+        """With each layer's σ² set to its channels' mean variance over `fields`."""
+        variances = []
+        for layer in zip(*(_moments(self, field) for field in fields), strict=True):
+            means, spreads = np.moveaxis(np.array(layer, np.float64), 1, 0)
+            # The floor keeps a layer that starts out silent from swamping the others when it wakes.
+            variance = max(np.mean(spreads.mean(axis=0) + means.var(axis=0)), _SMALLEST_VARIANCE)
+            variances.append(jnp.full((1, 1, 1), variance, jnp.float32))
+        return self.replace(variances=variances)
+
+    @property
+    def parameter_count(self) -> int:
+        return sum(leaf.size for leaf in jax.tree.leaves((self.network, self.channels)))
+
+    @jax.jit
+    def features(self, field: Field) -> Maps:
+        flat = flat_axis(field.shape)
+        params = networks.adapt(self.network, self.architecture, scalar=field.shape[-1] == 1, flat_axis=flat)
+        return run(self.architecture.build(), params, field, flat)
+
+    def factors(self, shapes: Sequence[tuple[int, ...]]) -> list[Float[Array, "#x #y zc"]]:
+        """What multiplies each squared feature difference in d², for maps of these shapes merged by `rows`."""
+        factors = []
+        for (*grid, width), channels, variance in zip(shapes, self.channels, self.variances, strict=True):
+            deviation = (jnp.sqrt(stretch(variance, grid)) + 1e-10) * (math.sqrt(width) - 1)
+            # Unlike `maximum`, this leaves a weight at 0 its whole gradient, so it can grow again.
+            weight = jnp.where(channels < 0, 0, channels) / math.prod(grid)
+            factor = weight[None, None, None] / deviation[..., None] ** 2
+            factors.append(rows(jnp.broadcast_to(factor, (*factor.shape[:2], grid[2], width))))
+        return factors
+
+    def terms(self, first: Maps, second: Maps) -> list[Float[Array, "_x _y _zc"]]:
+        """The terms of d², which is the sum of all their entries."""
+        layers = zip(first, second, self.factors([layer.shape for layer in first]), strict=True)
+        return [factor * (rows(a) - rows(b)) ** 2 for a, b, factor in layers]
+
+    def squared_distance(self, first: Maps, second: Maps) -> Float[Array, ""]:
+        return functools.reduce(jnp.add, map(jnp.sum, self.terms(first, second)))
+
+    def densities(self, first: Maps, second: Maps) -> list[Float[Array, "_x _y _z"]]:
+        """The terms of each layer, summed over its channels."""
+        parted = [terms.reshape(layer.shape) for terms, layer in zip(self.terms(first, second), first, strict=True)]
+        # Slices, since jaxlib 0.10.2 can get sums over a short last axis wrong.
+        return [functools.reduce(jnp.add, jnp.unstack(terms, axis=-1)) for terms in parted]
+
+
+def run(module: linen.Module, params: Any, field: Field, flat: int | None) -> Maps:
+    """Applies a network, or one of its blocks, in 2D if the axis `flat` makes the field a plane."""
+    axes = () if flat is None else (flat,)
+    maps: Any = module.apply({"params": params}, jnp.squeeze(field, axes)[None])
+    return [jnp.expand_dims(layer[0], axes) for layer in maps]
+
+
+def flat_axis(shape: Sequence[int]) -> int | None:
+    """The axis of length 1 that makes a field a plane."""
+    return shape.index(1) if 1 in shape[:3] else None
+
+
+def rows(layer: Float[Array, "x y z c"]) -> Float[Array, "x y zc"]:
+    """Merges the last axis with the channels, which are too few to fill a vector register."""
+    return layer.reshape(*layer.shape[:2], -1)
+
+
+def root(squared: Float[Array, "*shape"]) -> Float[Array, "*shape"]:
+    """A square root whose slope at 0 is 0, not infinite. NaN stays NaN."""
+    zero = squared == 0
+    return jnp.where(zero, 0, jnp.sqrt(jnp.where(zero, 1, squared)))
+
+
+@jax.jit
+def _moments(weights: Weights, field: Field) -> list[Float[Array, "2 _c"]]:
+    return [jnp.stack([layer.mean((0, 1, 2)), layer.var((0, 1, 2))]) for layer in weights.features(field)]
+
+
+def stretch(
+    variance: Float[Array, "a b c"], grid: Sequence[int], window: Sequence[slice] = (slice(None),) * 3
+) -> Array:
+    """Resizes a map of σ² linearly with its corners aligned, as the authors' weights need, and cuts out a window.
+
+    A plane gets the mean across it. An axis of one cell is left to broadcast.
+    """
+    for axis, (old, new) in enumerate(zip(variance.shape, grid, strict=True)):
+        if old > 1 and (old != new or window[axis] != slice(None)):
+            tents = np.maximum(1 - np.abs(np.linspace(0, old - 1, new)[window[axis], None] - np.arange(old)), 0)
+            matrix = (tents if new > 1 else np.full((1, old), 1 / old)).astype(np.float32)
+            variance = jnp.moveaxis(jnp.tensordot(matrix, variance, (1, axis), precision="highest"), 0, axis)
+    return variance

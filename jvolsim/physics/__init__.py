@@ -1,0 +1,1 @@
+"""Solvers and procedural fields: pure JAX, no files."""

@@ -1,0 +1,164 @@
+"""Training the metric: what it gives the loop."""
+
+import dataclasses
+import functools
+import hashlib
+import math
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, Literal
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import optax
+from jaxtyping import Array, PRNGKeyArray
+
+from jvolsim import folders
+from jvolsim.data import batching
+from jvolsim.data.store import Dataset
+from jvolsim.metric import Architecture, CorrelationLoss, Metric, Weights, scoring, storage
+from jvolsim.metric.smooth_start import smooth_start
+from jvolsim.training import loop
+from jvolsim.training.run import Run
+
+_VALIDATION_SHARE = 0.1
+_MEASURED_SEQUENCES = 64
+_WARM_UP = 0.02
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Settings:
+    """How the metric is trained."""
+
+    network: Architecture = dataclasses.field(default_factory=Architecture)
+    loss: CorrelationLoss = dataclasses.field(default_factory=CorrelationLoss)
+    rate: float = 2e-3
+    """Adam's step for the convolutions."""
+    scale_rate: bool = True
+    """Divide a layer's rate by how many times more inputs it has than the first. Else wide layers can fall silent."""
+    channel_rate: float = 5e-4
+    """Adam's step for the weights of the channels."""
+    schedule: Literal["cosine", "constant"] = "cosine"
+    """How the rates change over the run."""
+    start: Literal["smooth", "pytorch"] = "smooth"
+    """The first kernels: Gaussian filters that keep every layer active, or the paper's uniform random ones."""
+    batch: int = 1
+    """Sequences in a step."""
+    crop: int | None = None
+    """Train on random cubes of this many cells a side, not on whole fields."""
+    seed: int = 0
+
+    def __post_init__(self) -> None:
+        if not (0 <= self.rate < math.inf and 0 <= self.channel_rate < math.inf):
+            raise ValueError(f"Rates must be 0 or more, got {self.rate} and {self.channel_rate}.")
+        if self.batch < 1 or (self.crop is not None and self.crop < 8) or not 0 <= self.seed < 2**31:
+            raise ValueError(
+                f"Expected batch ≥ 1, crop ≥ 8 and seed ≥ 0, got {self.batch}, {self.crop} and {self.seed}."
+            )
+
+
+def train_metric(
+    data: Sequence[Dataset],
+    out: Path,
+    settings: Settings,
+    budget: loop.Budget,
+    *,
+    validation: Sequence[Dataset] = (),
+    init: Metric | None = None,
+    devices: Sequence[jax.Device] | None = None,
+) -> loop.Standing:
+    """Trains in the run folder `out`, or resumes there. Without `validation`, a tenth of `data` is held out for it."""
+    if validation:
+        _require_disjoint(data, validation)
+        training, held_out = batching.items_of(data), batching.items_of(validation)
+    else:
+        training, held_out = batching.hold_out(data, _VALIDATION_SHARE)
+    if init is not None:
+        settings = dataclasses.replace(settings, network=init.weights.architecture)
+    batches = batching.Batches(items=training, size=settings.batch, seed=settings.seed, crop=settings.crop)
+    description = {
+        "model": "metric",
+        **dataclasses.asdict(settings),
+        "init": init and _digest(init.weights),
+        "data": [dataset.attributes["recipe"] for dataset in data],
+        "validation": [dataset.attributes["recipe"] for dataset in validation],
+    }
+    run = Run.begin(out, description)
+    task = loop.Task(
+        init=lambda: untrained(settings, training) if init is None else init.weights,
+        batch=batches,
+        batch_size=settings.batch,
+        loss=functools.partial(_losses, settings.loss),
+        optimizer=optimizer(settings),
+        schedule=_cosine if settings.schedule == "cosine" else lambda _: 1.0,
+        validate=functools.partial(_validate, held_out),
+        export=lambda weights: folders.write_whole(out / storage.FILE_NAME, storage.serialise(weights)),
+        seed=settings.seed,
+    )
+    return loop.train(task, budget, run, devices=devices)
+
+
+def untrained(settings: Settings, items: Sequence[batching.Item]) -> Weights:
+    """The network at step 0, with σ measured on three frames each of up to 64 of the sequences."""
+    key = jax.random.key(settings.seed)
+    weights = Weights.initial(key, settings.network)
+    if settings.start == "smooth":
+        weights = smooth_start(key, weights)
+    batches = batching.Batches(items=items, size=1, seed=settings.seed, crop=settings.crop)
+    sequences = (batches(step)[0] for step in range(min(len(items), _MEASURED_SEQUENCES)))
+    return weights.measured(frame for frames in sequences for frame in frames[:: max(len(frames) // 2, 1)])
+
+
+def optimizer(settings: Settings) -> optax.GradientTransformation:
+    """Adam, with σ fixed and the channels' weights kept from going below 0."""
+    parts = {
+        "network": optax.chain(optax.adam(settings.rate), *[optax.stateless(_by_fan_in)] * settings.scale_rate),
+        "channels": optax.chain(optax.adam(settings.channel_rate), optax.keep_params_nonnegative()),
+        "variances": optax.set_to_zero(),
+    }
+    return optax.partition(parts, lambda weights: weights.replace(**{name: name for name in parts}))
+
+
+def _by_fan_in(updates: Any, _: Any) -> Any:
+    """Adam moves all weights about equally far, so the shift in a layer's output grows with its number of inputs."""
+    network = updates.network
+    first = network["block0"]["conv0"]["kernel"][..., 0].size
+    scaled = jax.tree.map(lambda leaf: leaf * min(1, first / leaf[..., 0].size), network)
+    return updates.replace(network=scaled)
+
+
+def _losses(loss: CorrelationLoss, keys: PRNGKeyArray, weights: Weights, sequences: Array) -> Array:
+    if len(sequences) == 1:
+        return loss(keys[0], weights, sequences[0])[None]
+    # Keeping nothing from one sequence to the next makes the memory that of one.
+    one = jax.checkpoint(lambda example: loss(example[0], weights, example[1]), prevent_cse=False)
+    return jax.lax.map(one, (keys, sequences))
+
+
+def _cosine(spent: float) -> float:
+    return min(0.1 + spent / _WARM_UP, 0.5 + 0.5 * math.cos(math.pi * spent))
+
+
+def _validate(items: Sequence[batching.Item], weights: Weights) -> dict[str, Any]:
+    # On one device, as users run it.
+    metric = Metric(jax.device_put(jax.device_get(weights)))
+    score = scoring.rank_correlation(np.asarray(metric.pairwise(dataset.read(i))) for dataset, i in items)
+    dataset, index = items[-1]
+    layers = metric.weights.features(jnp.asarray(batching.normalise(dataset.read(index))[0]))
+    return {"score": score, "activity": [round(float(np.mean(np.asarray(layer) > 0)), 3) for layer in layers]}
+
+
+def _require_disjoint(data: Sequence[Dataset], validation: Sequence[Dataset]) -> None:
+    def stream(dataset: Dataset) -> tuple[str, int]:
+        return dataset.attributes["recipe"]["system"], dataset.attributes["recipe"]["seed"]
+
+    for dataset in validation:
+        if stream(dataset) in map(stream, data):
+            raise ValueError(
+                f"{dataset.path} has the system and seed of a training set. Generate it with another --seed."
+            )
+
+
+def _digest(weights: Weights) -> str:
+    return hashlib.sha256(b"".join(np.asarray(leaf).tobytes() for leaf in jax.tree.leaves(weights))).hexdigest()[:16]

@@ -1,0 +1,82 @@
+import importlib.util
+import json
+import os
+from pathlib import Path
+from typing import NamedTuple
+
+import hypothesis
+import jax
+import pytest
+
+import jvolsim
+from jvolsim import cli
+
+jax.config.update("jax_num_cpu_devices", 2)
+
+# Most of the suite's time is compilation, which the workers and the commands they start can share.
+CACHE = Path(__file__).parents[1] / ".pytest_cache/compiled"
+os.environ["XDG_CACHE_HOME"] = str(CACHE)
+jax.config.update("jax_compilation_cache_dir", str(CACHE / "tests"))
+
+hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
+hypothesis.settings.load_profile("seeded")
+
+
+class Outcome(NamedTuple):
+    status: int
+    out: str
+    err: str
+
+    @property
+    def json(self):
+        return json.loads(self.out, parse_constant=pytest.fail)
+
+
+@pytest.fixture
+def run(capsys, tmp_path, monkeypatch):
+    """Runs a command line in an empty folder."""
+    monkeypatch.chdir(tmp_path)
+
+    def run(*words):
+        capsys.readouterr()
+        return Outcome(cli.main([str(word) for word in words]), *capsys.readouterr())
+
+    return run
+
+
+@pytest.fixture(scope="session")
+def real_files(shared):
+    return shared / "real-files"
+
+
+@pytest.fixture(scope="session")
+def shared():
+    folder = Path(__file__).parents[2] / "shared"
+    if not folder.is_dir():
+        pytest.skip("needs the outside reference values and sample files in ../shared")
+    return folder
+
+
+@pytest.fixture(scope="session")
+def expected(shared):
+    """Values computed with the VolSiM authors' code."""
+    return json.loads((shared / "reference/expected.json").read_text())
+
+
+@pytest.fixture(scope="session")
+def cases(shared):
+    """The inputs behind `expected`."""
+    spec = importlib.util.spec_from_file_location("cases", shared / "reference/cases.py")
+    module = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    return module
+
+
+@pytest.fixture(scope="session")
+def authors(shared):
+    return jvolsim.load_metric(shared / "reference/MS_3scales.pth")
+
+
+@pytest.fixture(scope="session")
+def metric():
+    return jvolsim.load_metric()
