@@ -22,7 +22,7 @@ bench: .venv/.bench
 weights: .venv/.core
 	for recipe in datasets/*.toml; do $(BIN)/jvolsim generate $$recipe --out data/$$(basename $$recipe .toml) || exit; done
 	$(BIN)/jvolsim train metric data/adv-train data/bur-train --validation data/adv-validation data/bur-validation \
-		--out runs/shipped --steps 4000 --validate-every 400
+		--out runs/shipped --steps 3500 --validate-every 500
 	cp runs/shipped/weights.npz jvolsim/metric/weights.npz
 	$(BIN)/jvolsim evaluate shipped data/adv-unseen data/bur-unseen
 

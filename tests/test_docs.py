@@ -19,7 +19,9 @@ SMALLER = {"generate": "--count 3 --size 8", "train": "--steps 2 --scales 1"}
 
 def examples(page):
     blocks = re.findall(r"^```(python|sh|toml)\n(.*?)^```", page.read_text("utf-8"), re.MULTILINE | re.DOTALL)
-    return [(language, code) for language, code in blocks if language != "sh" or re.search("^jvolsim ", code, re.MULTILINE)]
+    return [
+        (language, code) for language, code in blocks if language != "sh" or re.search("^jvolsim ", code, re.MULTILINE)
+    ]
 
 
 @pytest.mark.parametrize("page", [page for page in PAGES if examples(page)], ids=lambda page: page.name)

@@ -35,7 +35,9 @@ def main(path: str, /, *, field: str | None = None, shape: str | None = None, dt
         lines = _weights(place)
     else:
         files, _ = reading.files_of(path)
-        names: list[str | None] = [field] if field else [*reading.fields_among(reading.arrays_in(files[0], sizes, dtype))]
+        names: list[str | None] = (
+            [field] if field else [*reading.fields_among(reading.arrays_in(files[0], sizes, dtype))]
+        )
         lines = (line for name in names or [None] for line in _field(reading.read_field(path, name, sizes, dtype)))
     for line in lines:
         console.say(line)

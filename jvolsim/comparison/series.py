@@ -3,7 +3,7 @@
 import dataclasses
 import os
 from collections.abc import Mapping, Sequence
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 
@@ -29,7 +29,7 @@ class Options:
     dtype: str | None = None
     time_axis: int | str | None = None
     """The axis to score step by step, by number or name, where its name does not say so."""
-    channel_axis: int | str | Literal["none"] | None = None
+    channel_axis: int | str | None = None
     """The axis of a vector's components, or "none" if every axis is one of space."""
     mask: Source | None = None
     """Not 0 where cells count."""
@@ -147,7 +147,7 @@ def _unnamed_channels(sizes: Mapping[str, int], stored: str) -> dict[str, str]:
 def _dim(field: Field, axis: int | str, label: str) -> str:
     if isinstance(axis, int) and -field.ndim <= axis < field.ndim:
         return field.dims[axis]
-    if axis not in field.dims:
+    if axis not in field.dims and (axis := field.aliases.get(str(axis), axis)) not in field.dims:
         raise ValueError(f"{label} has no axis {axis!r}. Its axes are {', '.join(field.dims)}.")
     return str(axis)
 
@@ -167,9 +167,7 @@ def _matched(candidate: Field, reference: Field, label: str, options: Options) -
     try:
         candidate = alignment.aligned(candidate, alignment.Axes.of(dataclasses.replace(reference, coords=coords)))
     except ValueError as error:
-        raise ValueError(
-            f"{label}: {error} If the points are the same all the same, give --ignore-coordinates."
-        ) from None
+        raise ValueError(f"{label}: {error} To pair them by index, give --ignore-coordinates.") from None
     if candidate.shape != reference.shape:
         raise ValueError(f"{label} has shape {describe(candidate)}, but the reference has {describe(reference)}.")
     return candidate

@@ -47,6 +47,18 @@ def augment(rng: np.random.Generator, frames: Frames) -> Frames:
     return turned[..., rng.permutation(frames.shape[-1])]
 
 
+def drifting(rng: np.random.Generator, frames: Frames) -> Frames:
+    """The frames moved steadily around their box, by up to half of it in all, with fine texture that moves along.
+
+    Fine detail then says nothing about which frames are near, and only the coarse scales can order them.
+    """
+    direction = rng.standard_normal(3)
+    travel = rng.uniform(0.15, 0.5) * np.array(frames.shape[1:4]) * direction / np.abs(direction).max()
+    textured = frames + np.float32(rng.uniform(0, 1) * frames.std()) * rng.standard_normal(frames.shape[1:], np.float32)
+    shifts = np.rint(np.linspace(0, travel, len(frames))).astype(int)
+    return np.stack([np.roll(frame, shift, (0, 1, 2)) for frame, shift in zip(textured, shifts, strict=True)])
+
+
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Batches:
     """Every item once an epoch, in a new order each time."""
@@ -56,6 +68,8 @@ class Batches:
     seed: int
     crop: int | None = None
     """Cut a cube with this many cells a side from a random place."""
+    drift: float = 0
+    """The share of sequences that are made `drifting`."""
 
     def __post_init__(self) -> None:
         if self.size > 1 and len(shapes := {self._shape(dataset) for dataset, _ in self.items}) > 1:
@@ -72,7 +86,8 @@ class Batches:
         rng = np.random.default_rng([self.seed, 1, number])
         frames, shape = dataset.read(index), self._shape(dataset)
         starts = rng.integers(np.subtract(frames.shape[:4], shape) + 1)
-        return augment(rng, normalise(frames[*(slice(s, s + n) for s, n in zip(starts, shape, strict=True))]))
+        frames = frames[*(slice(start, start + size) for start, size in zip(starts, shape, strict=True))]
+        return augment(rng, normalise(drifting(rng, frames) if rng.random() < self.drift else frames))
 
     def _shape(self, dataset: Dataset) -> tuple[int, ...]:
         return (dataset.shape[1], *(min(cells, self.crop or cells) for cells in dataset.shape[2:5]))

@@ -35,6 +35,8 @@ class Field:
     """The values in a box, which has one ascending slice for each axis."""
     coords: Mapping[str, np.ndarray] = dataclasses.field(default_factory=dict, repr=False)
     units: str = ""
+    aliases: Mapping[str, str] = dataclasses.field(default_factory=dict, repr=False)
+    """Axes' names in the file, with the names that they have here."""
     curvilinear: bool = False
     auxiliary: bool = False
     """Whether this describes the grid, as coordinates and bounds do."""

@@ -1,4 +1,8 @@
-"""The metric as users call it."""
+"""The metric as users call it.
+
+Scaling, the network and the distance are jitted apart. Outside `jit`, all calls on one shape thus share one compiled
+network, which is most of the time that a first call takes.
+"""
 
 import functools
 from collections.abc import Callable
@@ -8,7 +12,7 @@ import flax.struct
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float
+from jaxtyping import Array, Bool, Float
 
 from jvolsim.metric import alignment, explanation, inputs, pairs, streaming
 from jvolsim.metric.explanation import Explanation
@@ -39,7 +43,8 @@ class Metric(flax.struct.PyTreeNode):
         """The distance, which is 0 for equal fields."""
         if streaming.applies(self.weights, reference, candidate, value_range, mask):
             return self._streamed(reference, candidate, value_range, mask, keep_map=False).distance
-        return _pair(self.weights, _request(reference, candidate, value_range, mask))
+        scaled = _scale(_request(reference, candidate, value_range, mask))
+        return _distance(self.weights, [_features(self.weights, field) for field in scaled.fields], scaled)
 
     def explain(
         self, reference: ArrayLike, candidate: ArrayLike, value_range: ValueRange = None, mask: ArrayLike | None = None
@@ -47,7 +52,8 @@ class Metric(flax.struct.PyTreeNode):
         """The distance, with where it comes from: cell by cell, and scale by scale."""
         if streaming.applies(self.weights, reference, candidate, value_range, mask):
             return self._streamed(reference, candidate, value_range, mask, keep_map=True)
-        return _explain(self.weights, _request(reference, candidate, value_range, mask))
+        scaled = _scale(_request(reference, candidate, value_range, mask))
+        return _explain(self.weights, [_features(self.weights, field) for field in scaled.fields], scaled)
 
     def against(
         self, reference: ArrayLike, value_range: ValueRange = None, mask: ArrayLike | None = None
@@ -55,19 +61,19 @@ class Metric(flax.struct.PyTreeNode):
         """The distance from `reference` as a function of the candidate. The reference's features are computed now."""
         if streaming.applies(self.weights, reference, reference, value_range, mask):
             return functools.partial(self, reference, value_range=value_range, mask=mask)
-        values = inputs.as_array(reference)
-        # The features must stay those of the values kept beside them, whatever the caller does to its array.
-        values = values.copy() if isinstance(values, np.ndarray) else values
-        features, shared = _reference_features(self.weights, _request(values, values, value_range, mask))
+        axes = alignment.Axes.of(reference)
+        # The features must stay those of the values kept beside them, whatever the caller does to its arrays.
+        values, mask = map(_own_copy, (inputs.as_array(reference), alignment.aligned(mask, axes)))
+        scaled = _scale(_request(values, values, value_range, mask))
         return _Anchored(
             weights=self.weights,
             reference=values,
             limits=None if isinstance(value_range, str) else value_range,
-            mask=inputs.as_mask(mask, Layout(values.shape)),
-            features=features,
-            axes=alignment.Axes.of(reference),
+            mask=mask,
+            features=_features(self.weights, scaled.fields[0]),
+            axes=axes,
             joint=isinstance(value_range, str),
-            settled=not (inputs.is_traced(shared) or np.any(shared)),
+            settled=not (inputs.is_traced(scaled.joint) or scaled.joint),
         )
 
     def pairwise(
@@ -81,7 +87,7 @@ class Metric(flax.struct.PyTreeNode):
         return _pairwise(self.weights, Request.of([stack], Layout(stack.shape[1:]), value_range, mask))
 
     def _streamed(self, reference: Any, candidate: Any, value_range: Any, mask: Any, *, keep_map: bool) -> Explanation:
-        candidate = alignment.aligned(candidate, alignment.Axes.of(reference))
+        candidate, mask = (alignment.aligned(field, alignment.Axes.of(reference)) for field in (candidate, mask))
         inputs.require_same_shape(reference, candidate)
         return streaming.explain(self.weights, [reference, candidate], value_range, mask, keep_map=keep_map)
 
@@ -99,13 +105,36 @@ class _Anchored(flax.struct.PyTreeNode):
 
     def __call__(self, candidate: ArrayLike) -> Float[Array, "*batch"]:
         value_range = "joint" if self.joint else self.limits
-        request = _request(self.reference, alignment.aligned(candidate, self.axes), value_range, self.mask)
-        return _anchored(self.weights, self.features, request, self.settled)
+        scaled = _scale(_request(self.reference, alignment.aligned(candidate, self.axes), value_range, self.mask))
+        known = self.features
+        if not self.settled:
+            again = functools.partial(_features, self.weights, scaled.fields[0])
+            known = (
+                jax.lax.cond(scaled.joint, again, lambda: self.features) if inputs.is_traced(scaled.joint) else again()
+            )
+        return _distance(self.weights, [known, _features(self.weights, scaled.fields[1])], scaled)
+
+
+class _Scaled(flax.struct.PyTreeNode):
+    """A reference and a candidate, ready for the network."""
+
+    fields: list[Float[Array, "sample x y z c"]]
+    counted: Bool[Array, "sample value"]
+    weight: Float[Array, " sample"]
+    joint: Bool[Array, ""]
+    """Whether the candidate had a say in any range."""
+    layout: Layout = flax.struct.field(pytree_node=False)
 
 
 def _request(reference: ArrayLike, candidate: ArrayLike, value_range: Any, mask: Any) -> Request:
     fields = inputs.as_pair(reference, candidate)
-    return Request.of(fields, Layout(fields[0].shape), value_range, mask)
+    return Request.of(
+        fields, Layout(fields[0].shape), value_range, alignment.aligned(mask, alignment.Axes.of(reference))
+    )
+
+
+def _own_copy(array: Any) -> Any:
+    return array if array is None or isinstance(array, jax.Array) else np.array(array)
 
 
 def _each(function: Callable[..., Any], *samples: Any) -> Any:
@@ -115,50 +144,34 @@ def _each(function: Callable[..., Any], *samples: Any) -> Any:
     return jax.tree.map(lambda leaf: leaf[None], function(*jax.tree.map(lambda leaf: leaf[0], samples)))
 
 
-def _features(weights: Weights, sample: Sample, layout: Layout, field: int) -> Maps:
-    return weights.features(sample.scaled(sample.fields[field][0], layout))
+@jax.jit
+def _scale(request: Request) -> _Scaled:
+    samples, layout = request.samples(), request.layout
+    fields = [samples.scaled(field[:, 0]).reshape(-1, *layout.sample) for field in samples.fields]
+    return _Scaled(fields, samples.counted, samples.weight(), samples.scaling.joint.any(), layout)
 
 
 @jax.jit
-def _pair(weights: Weights, request: Request) -> Array:
-    def squared(sample: Sample) -> Array:
-        return sample.weight() * weights.squared_distance(
-            *(_features(weights, sample, request.layout, i) for i in (0, 1))
-        )
-
-    return root(request.layout.merge(_each(squared, request.samples())))
+def _features(weights: Weights, fields: Float[Array, "sample x y z c"]) -> Maps:
+    return _each(weights.features, fields)
 
 
 @jax.jit
-def _explain(weights: Weights, request: Request) -> Explanation:
-    layout = request.layout
+def _distance(weights: Weights, features: list[Maps], scaled: _Scaled) -> Array:
+    return root(scaled.layout.merge(scaled.weight * _each(weights.squared_distance, *features)))
 
-    def parts(sample: Sample) -> tuple[Array, Array]:
-        densities = weights.densities(*(_features(weights, sample, layout, i) for i in (0, 1)))
+
+@jax.jit
+def _explain(weights: Weights, features: list[Maps], scaled: _Scaled) -> Explanation:
+    layout = scaled.layout
+
+    def parts(first: Maps, second: Maps, counted: Array, weight: Array) -> tuple[Array, Array]:
+        densities = weights.densities(first, second)
         scales = jnp.stack(explanation.by_scale(weights.architecture, [density.sum() for density in densities]))
-        cells = explanation.spread(jnp, densities, sample.counted.reshape(layout.sample).any(axis=-1))
-        return sample.weight() * cells, sample.weight() * scales
+        return weight * explanation.spread(jnp, densities, counted.reshape(layout.sample).any(axis=-1)), weight * scales
 
-    cells, scales = map(layout.merge, _each(parts, request.samples()))
+    cells, scales = map(layout.merge, _each(parts, *features, scaled.counted, scaled.weight))
     return Explanation(root(scales.sum(axis=-1)), cells.reshape(layout.cells), scales)
-
-
-@jax.jit
-def _reference_features(weights: Weights, request: Request) -> tuple[Maps, Array]:
-    samples = request.samples()
-    return _each(lambda sample: _features(weights, sample, request.layout, 0), samples), samples.scaling.joint
-
-
-@jax.jit(static_argnames="settled")
-def _anchored(weights: Weights, features: Maps, request: Request, settled: bool) -> Array:
-    def squared(known: Maps, sample: Sample) -> Array:
-        if not settled:
-            known = jax.lax.cond(
-                sample.scaling.joint, lambda: _features(weights, sample, request.layout, 0), lambda: known
-            )
-        return sample.weight() * weights.squared_distance(known, _features(weights, sample, request.layout, 1))
-
-    return root(request.layout.merge(_each(squared, features, request.samples())))
 
 
 @jax.jit
@@ -169,7 +182,9 @@ def _pairwise(weights: Weights, request: Request) -> Array:
         return matrix
 
     def squared(sample: Sample) -> Array:
-        prepare = functools.partial(sample.scaled, layout=layout)
+        def prepare(frame: Array) -> Array:
+            return sample.scaled(frame).reshape(layout.sample)
+
         return pairs.all_at_once(weights, sample.fields[0], prepare=prepare) / sample.share
 
     distances = root(layout.merge(_each(squared, request.samples())))

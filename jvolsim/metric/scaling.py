@@ -63,8 +63,8 @@ class Sample(NamedTuple):
     share: Float[Array, "*sample"]
     equal: Bool[Array, "*sample"]
 
-    def scaled(self, values: Float[Array, " value"], layout: Layout) -> Float[Array, "x y z c"]:
-        return self.scaling.apply(jnp, values, self.counted).reshape(layout.sample)
+    def scaled(self, values: Float[Array, "*sample value"]) -> Float[Array, "*sample value"]:
+        return self.scaling.apply(jnp, values, self.counted)
 
     def weight(self) -> Float[Array, "*sample"]:
         """Makes d² a mean over the cells that count, and 0 for equal fields however their features were rounded."""

@@ -33,7 +33,7 @@ class Settings:
 
     network: Architecture = dataclasses.field(default_factory=Architecture)
     loss: CorrelationLoss = dataclasses.field(default_factory=CorrelationLoss)
-    rate: float = 2e-3
+    rate: float = 1.5e-3
     """Adam's step for the convolutions."""
     scale_rate: bool = True
     """Divide a layer's rate by how many times more inputs it has than the first. Else wide layers can fall silent."""
@@ -47,11 +47,15 @@ class Settings:
     """Sequences in a step."""
     crop: int | None = None
     """Train on random cubes of this many cells a side, not on whole fields."""
+    drift: float = 0.3
+    """The share of sequences whose frames are also moved and given a fine texture, which trains the coarse scales."""
     seed: int = 0
 
     def __post_init__(self) -> None:
         if not (0 <= self.rate < math.inf and 0 <= self.channel_rate < math.inf):
             raise ValueError(f"Rates must be 0 or more, got {self.rate} and {self.channel_rate}.")
+        if not 0 <= self.drift <= 1:
+            raise ValueError(f"drift is a share, from 0 to 1, got {self.drift}.")
         if self.batch < 1 or (self.crop is not None and self.crop < 8) or not 0 <= self.seed < 2**31:
             raise ValueError(
                 f"Expected batch ≥ 1, crop ≥ 8 and seed ≥ 0, got {self.batch}, {self.crop} and {self.seed}."
@@ -76,7 +80,9 @@ def train_metric(
         training, held_out = batching.hold_out(data, _VALIDATION_SHARE)
     if init is not None:
         settings = dataclasses.replace(settings, network=init.weights.architecture)
-    batches = batching.Batches(items=training, size=settings.batch, seed=settings.seed, crop=settings.crop)
+    batches = batching.Batches(
+        items=training, size=settings.batch, seed=settings.seed, crop=settings.crop, drift=settings.drift
+    )
     description = {
         "model": "metric",
         **dataclasses.asdict(settings),

@@ -165,6 +165,11 @@ def test_times_are_matched_as_dates(run):
     ):
         labelled(steps, time=("time", times, {"units": f"{units} since 2001-01-01"})).to_netcdf(f"{name}.nc")
     assert distance(run("compare", "days.nc", "hours.nc", "--json")) == 0
+    labelled(steps).rename(time="t").to_netcdf("short.nc")
+    assert (
+        len(run("compare", "short.nc", "short.nc", "--time-axis", "t", "--json").json["results"][0]["steps"]["mse"])
+        == 3
+    )
     assert "grids differ along time" in run("compare", "days.nc", "later.nc").err
 
 

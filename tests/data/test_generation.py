@@ -153,6 +153,17 @@ def test_an_epoch_shows_each_sequence_once_on_one_range(dataset):
     )
 
 
+def test_drift_moves_all_frames_along_one_line():
+    frames = np.zeros((11, 20, 20, 20, 1), np.float32)
+    frames[:, 0, 0, 0] = 1
+    moved = batching.drifting(np.random.default_rng(0), frames)
+    places = np.array([np.unravel_index(np.argmax(frame), frame.shape)[:3] for frame in moved])
+    travel = np.unwrap(places, period=20, axis=0)
+    assert 3 <= np.abs(travel[-1]).max() <= 10
+    np.testing.assert_allclose(travel, np.linspace(0, travel[-1], 11), atol=1)
+    assert_array_equal(moved[-1], np.roll(moved[0], travel[-1], (0, 1, 2)))
+
+
 def test_augmentation_reaches_every_symmetry_alike_for_all_frames():
     frames = np.arange(24).reshape(1, 2, 2, 2, 3) + np.array([0, 100]).reshape(2, 1, 1, 1, 1)
     rng = np.random.default_rng(0)

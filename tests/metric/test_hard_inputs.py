@@ -185,6 +185,7 @@ def test_named_axes_are_aligned(metric):
     turned = second.transpose("x", "z", "y").isel(y=slice(None, None, -1))
     assert metric(first, turned) == metric(a, b)
     assert_allclose(metric.against(first)(turned), metric(a, b), rtol=1e-4)
+    assert metric(first, turned, mask=turned > 0) == metric(a, b, mask=b > 0)
     with pytest.raises(ValueError, match="grids differ along x"):
         metric(first, second.assign_coords(x=second.x + 0.25))
 

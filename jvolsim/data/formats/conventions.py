@@ -60,7 +60,7 @@ def with_roles(field: Field, clocks: Collection[str] = ()) -> Field:
             # A forecast has a time and a step, and the longer one is the series.
             longest = max(found, key=sizes.__getitem__)
             names |= {role: f"other_{role}", longest: role}
-    return field.rename(names)
+    return dataclasses.replace(field.rename(names), aliases=names)
 
 
 def text(value: Any) -> str:
