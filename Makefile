@@ -1,5 +1,6 @@
 PYTHON ?= python3
 BIN := .venv/bin
+VALIDATION := --validation data/adv-validation data/bur-validation
 
 .PHONY: demo test lint bench weights
 
@@ -21,8 +22,10 @@ bench: .venv/.bench
 # Retrains the shipped weights. Run it again to resume.
 weights: .venv/.core
 	for recipe in datasets/*.toml; do $(BIN)/jvolsim generate $$recipe --out data/$$(basename $$recipe .toml) || exit; done
-	$(BIN)/jvolsim train metric data/adv-train data/bur-train --validation data/adv-validation data/bur-validation \
-		--out runs/shipped --steps 3500 --validate-every 500
+	$(BIN)/jvolsim train metric data/adv-train data/bur-train $(VALIDATION) \
+		--out runs/first --steps 3500 --validate-every 500
+	$(BIN)/jvolsim train metric data/adv-train data/bur-train data/bur-more data/bur-more $(VALIDATION) \
+		--out runs/shipped --init runs/first --steps 1800 --validate-every 300 --drift 0.15 --seed 1
 	cp runs/shipped/weights.npz jvolsim/metric/weights.npz
 	$(BIN)/jvolsim evaluate shipped data/adv-unseen data/bur-unseen
 

@@ -12,6 +12,9 @@ from jaxtyping import Array, Float
 from jvolsim.metric.networks import Architecture
 
 
+_SPECKLE, _REACH = 2, 5  # In cells.
+
+
 class Explanation(NamedTuple):
     """The mean of `map` and the sum of `scales` each equal the square of `distance`."""
 
@@ -30,8 +33,12 @@ def by_scale(architecture: Architecture, sums: Sequence[Any]) -> list[Any]:
     return list(blocks.values())
 
 
-def spread(xp: ModuleType, densities: Sequence[Any], counted: Any) -> Any:
-    """The layers' densities on the grid of `counted`, (x, y, z), with a mean that is the sum of them all."""
+def spread(xp: ModuleType, densities: Sequence[Any], gaps: Any, counted: Any) -> Any:
+    """The layers' densities on the grid (x, y, z), with a mean that is the sum of them all.
+
+    `gaps` is the fields' squared difference. A feature can lie a few cells from its cause, so within that reach the
+    density is moved to where the fields really differ.
+    """
     levels: dict[tuple[int, ...], Any] = {}
     for density in densities:
         levels[density.shape] = levels[density.shape] + density if density.shape in levels else density
@@ -39,20 +46,39 @@ def spread(xp: ModuleType, densities: Sequence[Any], counted: Any) -> Any:
     coarse, *finer = (levels[shape] for shape in sorted(levels, key=np.prod))
     for level in finer:
         coarse = _refine(xp, coarse, level.shape) + level
-    cells = xp.where(counted, _refine(xp, coarse, counted.shape), 0)
-    # Features reach a little way into the cells that are left out. Their part is shared among the others.
+    gaps = _blur(xp, gaps, _SPECKLE)
+    gaps = gaps / xp.maximum(_blur(xp, gaps, _REACH), 1e-30)
+    cells = xp.where(counted, gaps * _blur(xp, _refine(xp, coarse, counted.shape), _SPECKLE), 0)
     kept = cells.mean()
     return cells * (total / xp.where(kept == 0, 1, kept))
 
 
 def _refine(xp: ModuleType, density: Any, grid: tuple[int, ...]) -> Any:
-    """Shares each cell's value among the finer cells around it, by a tent, and so keeps the sum."""
-    precision = {"precision": "highest"} if xp is jnp else {}
+    """Shares each cell's value among the finer cells around it, and so keeps the sum."""
     for axis, (old, new) in enumerate(zip(density.shape, grid, strict=True)):
         if old != new:
             # A strided layer centres its cell i on the cell 2i before it.
-            place = np.minimum(np.arange(new) / round(new / old), old - 1)
-            tents = np.maximum(1 - np.abs(place[:, None] - np.arange(old)), 1e-30)
-            shares = (tents / tents.sum(axis=0)).astype(np.float32)
-            density = xp.moveaxis(xp.tensordot(shares, density, (1, axis), **precision), 0, axis)
+            tents = _tents(np.minimum(np.arange(new) / round(new / old), old - 1), old, 1) + 1e-12
+            density = _along(xp, tents / tents.sum(axis=0), density, axis)
     return density
+
+
+def _blur(xp: ModuleType, values: Any, radius: int) -> Any:
+    for axis, size in enumerate(values.shape):
+        tents = _tents(np.arange(size), size, radius)
+        values = _along(xp, tents / tents.sum(axis=1, keepdims=True), values, axis)
+    return values
+
+
+def _tents(places: np.ndarray, cells: int, radius: int) -> np.ndarray:
+    return np.maximum(1 - np.abs(places[:, None] - np.arange(cells)) / radius, 0)
+
+
+def _along(xp: ModuleType, matrix: np.ndarray, values: Any, axis: int) -> Any:
+    precision = {"precision": "highest"} if xp is jnp else {}
+    return xp.moveaxis(xp.tensordot(matrix.astype(np.float32), values, (1, axis), **precision), 0, axis)
+
+
+def squared_gaps(xp: ModuleType, first: Any, second: Any) -> Any:
+    """Summed over the channels."""
+    return functools.reduce(xp.add, xp.unstack((first - second) ** 2, axis=-1))

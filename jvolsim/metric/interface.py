@@ -165,12 +165,13 @@ def _distance(weights: Weights, features: list[Maps], scaled: _Scaled) -> Array:
 def _explain(weights: Weights, features: list[Maps], scaled: _Scaled) -> Explanation:
     layout = scaled.layout
 
-    def parts(first: Maps, second: Maps, counted: Array, weight: Array) -> tuple[Array, Array]:
-        densities = weights.densities(first, second)
+    def parts(maps: list[Maps], fields: list[Array], counted: Array, weight: Array) -> tuple[Array, Array]:
+        densities = weights.densities(*maps)
         scales = jnp.stack(explanation.by_scale(weights.architecture, [density.sum() for density in densities]))
-        return weight * explanation.spread(jnp, densities, counted.reshape(layout.sample).any(axis=-1)), weight * scales
+        gaps, cells = explanation.squared_gaps(jnp, *fields), counted.reshape(layout.sample).any(axis=-1)
+        return weight * explanation.spread(jnp, densities, gaps, cells), weight * scales
 
-    cells, scales = map(layout.merge, _each(parts, *features, scaled.counted, scaled.weight))
+    cells, scales = map(layout.merge, _each(parts, features, scaled.fields, scaled.counted, scaled.weight))
     return Explanation(root(scales.sum(axis=-1)), cells.reshape(layout.cells), scales)
 
 

@@ -67,7 +67,10 @@ def explain(
         sums = [weight * density.sum(dtype=np.float64) for density in densities]
         scales[index[:-1]] += explanation.by_scale(weights.architecture, sums)
         if keep_map:
-            cells[index[:-1]] += np.float32(weight) * explanation.spread(np, densities, found.counted)
+            gaps = np.empty(layout.grid, np.float32)
+            for tile in tiles.cover(layout.grid):
+                gaps[tile.core] = explanation.squared_gaps(np, *_scaled(read, chosen, tile.core))
+            cells[index[:-1]] += np.float32(weight) * explanation.spread(np, densities, gaps, found.counted)
     shaped: Any = cells.reshape(layout.cells) if keep_map else cells
     return explanation.Explanation(jnp.sqrt(scales.sum(axis=-1)), shaped, jnp.asarray(scales))
 

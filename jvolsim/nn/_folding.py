@@ -40,7 +40,7 @@ def convolve(x: Volumes, kernel: Kernel, geometry: Geometry) -> Volumes:
 
     shape = (len(x) * plan.slabs, plan.rows, geometry.outputs[1], plan.blocks * plan.block * plan.channels_out)
     # Every value is overwritten. Starting from one of x keeps XLA from holding all layers' outputs from the start.
-    y = lax.fori_loop(np.int32(0), np.int32(shape[0]), write_slab, lax.broadcast(merged[0, 0, 0, 0], shape))
+    y = lax.fori_loop(0, shape[0], write_slab, lax.broadcast(merged[0, 0, 0, 0], shape))
     size_x, size_y, size_z = geometry.outputs
     return y.reshape(len(x), -1, size_y, plan.blocks * plan.block, plan.channels_out)[:, :size_x, :, :size_z]
 
@@ -60,7 +60,7 @@ def kernel_gradient(x: Volumes, cotangent: Volumes, geometry: Geometry) -> Kerne
         terms = zip(totals, _operands(plan, merged, index), _distribute(plan, rows), strict=True)
         return [total + _correlate_windows(plan, windows, weights) for total, windows, weights in terms], None
 
-    totals, _ = lax.scan(add_slab, zeros, (jnp.arange(len(slabs), dtype=np.int32), slabs))
+    totals, _ = lax.scan(add_slab, zeros, (jnp.arange(len(slabs)), slabs))
     return to_kernel(totals)[0]
 
 
@@ -83,8 +83,8 @@ def _operands(plan: Plan, x: Float[Array, "batch x y zc"], index: Int[Array, ""]
     widths = [(unit * low, unit * (size - low - had), 0) for (low, _), size, had, unit in axes]
     # XLA fuses this with the slice below, so only the slab is ever padded.
     padded = lax.pad(x, np.zeros((), x.dtype), [(0, 0, 0), *widths])
-    sample, slab = (divide(index, np.int32(plan.slabs)) for divide in (lax.div, lax.rem))
-    start = (sample, slab * (plan.rows * plan.geometry.strides[0]), np.int32(0), np.int32(0))
+    sample, slab = (divide(index, plan.slabs) for divide in (lax.div, lax.rem))
+    start = (sample, slab * (plan.rows * plan.geometry.strides[0]), 0, 0)
     count = plan.geometry.reach(0, plan.rows)
     rows = lax.dynamic_slice(padded, start, (1, count, *padded.shape[2:]), allow_negative_indices=False)
     if not plan.winograd:

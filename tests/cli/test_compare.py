@@ -218,9 +218,7 @@ def test_assert_similar_says_where_and_at_what_scale():
     broken = steps.copy()
     broken[2, 8, 3, 6] += 20
     assert_similar(labelled(steps), labelled(noisy(steps, 1e-4)))
-    with pytest.raises(
-        AssertionError, match=r"cell \([789], [234], [567]\) \(z = .* of step 2\. By scale: \d+% at 2 cells"
-    ):
+    with pytest.raises(AssertionError, match=r"cell \(8, 3, 6\) \(z = .* of step 2\. By scale: \d+% at 2 cells"):
         assert_similar(labelled(steps), labelled(broken), 1e-3)
     with pytest.raises(AssertionError, match="non-finite"):
         assert_similar(a, a * np.nan, np.inf)

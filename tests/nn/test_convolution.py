@@ -70,6 +70,14 @@ def test_equals_xla_in_value_and_gradients(shape, taps, features, options):
     assert_close(value_and_gradients(functools.partial(ours, **options), x, kernel), expected)
 
 
+def test_works_in_float64():
+    with jax.enable_x64():
+        x, kernel = normal(0, 1, 16, 4, 5, 2).astype(float), normal(1, 5, 5, 5, 2, 3).astype(float)
+        results = (jax.tree.leaves(value_and_gradients(f, x, kernel)) for f in (ours, xla_convolve))
+        for actual, expected in zip(*results, strict=True):
+            np.testing.assert_allclose(actual, expected, atol=1e-10)
+
+
 def test_blocks_chosen_for_wide_vectors_give_the_same(monkeypatch):
     monkeypatch.setattr(_plan, "_vector_lanes", lambda: 16)
     x, kernel = normal(0, 1, 18, 5, 21, 3), normal(1, 5, 5, 5, 3, 4)
