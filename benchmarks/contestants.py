@@ -21,8 +21,9 @@ _SECONDS = 4
 def frames_for(work: str) -> np.ndarray:
     """A wave that drifts, under noise, with a range of exactly -1 to 1 in every frame."""
     count, size = {"sequence": (11, 64), "step": (11, 64), "large pair": (2, 128)}.get(work, (2, 64))
-    phase = np.add.outer(0.2 * np.arange(count), np.indices((size, size, size, 3)).sum(axis=0) / 9)
-    return (np.sin(phase) + 0.2 * np.random.default_rng(0).standard_normal(phase.shape)).clip(-1, 1).astype(np.float32)
+    rng, phase = np.random.default_rng(0), np.indices((size, size, size, 3), np.float32).sum(axis=0) / 9
+    frames = [np.sin(phase + 0.2 * i) + 0.2 * rng.standard_normal(phase.shape, np.float32) for i in range(count)]
+    return np.stack(frames).clip(-1, 1)
 
 
 def ours(work: str, way: str, frames: np.ndarray) -> Work:
@@ -95,7 +96,7 @@ def peer(work: str, way: str, frames: np.ndarray) -> Work:
 
 def measure(work: Work) -> dict[str, float]:
     """The median of as many calls as fit in a few seconds, after one to warm up."""
-    value, times = float(work()), []
+    value, times = float(work()), list[float]()
     while sum(times) < _SECONDS:
         start = time.perf_counter()
         float(work())

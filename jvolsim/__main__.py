@@ -1,5 +1,3 @@
-import sys
+from jvolsim.cli import run
 
-from jvolsim.cli import main
-
-sys.exit(main())
+run()

@@ -1,5 +1,6 @@
 """The command line. Each command is the `main` of a module, which is imported only when it is asked for."""
 
+import gc
 import importlib
 import os
 import sys
@@ -24,6 +25,15 @@ _USAGE = "\n".join(
     ]
 )
 _UNUSABLE_INPUT = (ValueError, OSError, ModuleNotFoundError, FloatingPointError, MemoryError)
+
+
+def run() -> None:
+    """The program."""
+    # Importing JAX and tracing make a million lasting objects, which the collector would walk again and again.
+    gc.set_threshold(100_000)
+    status = main()
+    gc.freeze()
+    sys.exit(status)
 
 
 def main(argv: Sequence[str] | None = None) -> int:

@@ -11,7 +11,6 @@ from jaxtyping import Array, Float
 
 from jvolsim.metric.networks import Architecture
 
-
 _SPECKLE, _REACH = 2, 5  # In cells.
 
 

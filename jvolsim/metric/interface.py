@@ -5,6 +5,7 @@ network, which is most of the time that a first call takes.
 """
 
 import functools
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -14,6 +15,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float
 
+from jvolsim import nn
 from jvolsim.metric import alignment, explanation, inputs, pairs, streaming
 from jvolsim.metric.explanation import Explanation
 from jvolsim.metric.inputs import ArrayLike, Layout, ValueRange
@@ -44,7 +46,7 @@ class Metric(flax.struct.PyTreeNode):
         if streaming.applies(self.weights, reference, candidate, value_range, mask):
             return self._streamed(reference, candidate, value_range, mask, keep_map=False).distance
         scaled = _scale(_request(reference, candidate, value_range, mask))
-        return _distance(self.weights, [_features(self.weights, field) for field in scaled.fields], scaled)
+        return _distance(self.weights, nn.side_by_side(_features, self.weights, scaled.fields), scaled)
 
     def explain(
         self, reference: ArrayLike, candidate: ArrayLike, value_range: ValueRange = None, mask: ArrayLike | None = None
@@ -53,7 +55,7 @@ class Metric(flax.struct.PyTreeNode):
         if streaming.applies(self.weights, reference, candidate, value_range, mask):
             return self._streamed(reference, candidate, value_range, mask, keep_map=True)
         scaled = _scale(_request(reference, candidate, value_range, mask))
-        return _explain(self.weights, [_features(self.weights, field) for field in scaled.fields], scaled)
+        return _explain(self.weights, nn.side_by_side(_features, self.weights, scaled.fields), scaled)
 
     def against(
         self, reference: ArrayLike, value_range: ValueRange = None, mask: ArrayLike | None = None
@@ -84,7 +86,12 @@ class Metric(flax.struct.PyTreeNode):
         Cells that every frame lacks are left out.
         """
         stack = inputs.as_stack(frames)
-        return _pairwise(self.weights, Request.of([stack], Layout(stack.shape[1:]), value_range, mask))
+        request = jax.tree.map(jnp.asarray, Request.of([stack], Layout(stack.shape[1:]), value_range, mask))
+        # Groups of one size share their compiled code, so the last frame may be taken twice.
+        count = 2 if nn.gains_from_threads(self, request) else 1
+        numbers = np.minimum(np.arange(count * math.ceil(len(stack) / count)), len(stack) - 1).reshape(count, -1)
+        groups = nn.side_by_side(_group_features, (self.weights, request), list(numbers))
+        return _pairwise(self.weights, groups, request.layout, len(stack))
 
     def _streamed(self, reference: Any, candidate: Any, value_range: Any, mask: Any, *, keep_map: bool) -> Explanation:
         candidate, mask = (alignment.aligned(field, alignment.Axes.of(reference)) for field in (candidate, mask))
@@ -176,18 +183,26 @@ def _explain(weights: Weights, features: list[Maps], scaled: _Scaled) -> Explana
 
 
 @jax.jit
-def _pairwise(weights: Weights, request: Request) -> Array:
-    layout, count = request.layout, len(request.fields[0])
-    matrix = jnp.zeros((count, count, *layout.batch), jnp.float32)
-    if count == 1:
-        return matrix
+def _group_features(shared: tuple[Weights, Request], numbers: Array) -> tuple[list[Array], Array]:
+    """For each sample, the stacked features of the frames with these numbers, and the share of cells that count."""
+    weights, request = shared
 
-    def squared(sample: Sample) -> Array:
-        def prepare(frame: Array) -> Array:
-            return sample.scaled(frame).reshape(layout.sample)
+    def of_sample(sample: Sample) -> tuple[list[Array], Array]:
+        def of_frame(number: Array) -> list[Array]:
+            return pairs.flat_features(weights, sample.scaled(sample.fields[0][number]).reshape(request.layout.sample))
 
-        return pairs.all_at_once(weights, sample.fields[0], prepare=prepare) / sample.share
+        return jax.lax.map(of_frame, numbers), sample.share
 
-    distances = root(layout.merge(_each(squared, request.samples())))
-    upper = matrix.at[np.triu_indices(count, 1)].set(jnp.moveaxis(distances, -1, 0))
-    return upper + upper.swapaxes(0, 1)
+    return _each(of_sample, request.samples())
+
+
+@jax.jit(static_argnames=("layout", "count"))
+def _pairwise(weights: Weights, groups: list[tuple[list[Array], Array]], layout: Layout, count: int) -> Array:
+    features, shares = zip(*groups, strict=True)
+    taken = len(groups) * features[0][0].shape[1]
+    upper = jnp.zeros((taken, taken, *layout.batch), jnp.float32)
+    if taken > 1:
+        squared = _each(lambda *sample: pairs.between(weights, list(sample), layout.sample), *features)
+        distances = root(layout.merge(squared / shares[0][:, None]))
+        upper = upper.at[np.triu_indices(taken, 1)].set(jnp.moveaxis(distances, -1, 0))
+    return (upper + upper.swapaxes(0, 1))[:count, :count]

@@ -12,6 +12,7 @@ TILE = 4
 """Outputs along x that share one set of Winograd products."""
 
 _SLAB_VALUES = 2**19  # Larger slabs leave the cache; smaller ones are too short to share among threads.
+_WINOGRAD_FROM = 32  # On shorter axes it saves less than its many small steps cost, in running and compiling.
 _NARROW = 16  # XLA takes a slower routine unless one side of a convolution has more channels than this.
 
 
@@ -32,7 +33,9 @@ class Plan:
     @property
     def winograd(self) -> bool:
         """Whether to filter along x with 2 products an output in place of 5. Shorter kernels do not repay it."""
-        return (self.geometry.taps[0], self.geometry.strides[0]) == (5, 1) and self.geometry.outputs[0] >= 4 * TILE
+        return (self.geometry.taps[0], self.geometry.strides[0]) == (5, 1) and self.geometry.outputs[
+            0
+        ] >= _WINOGRAD_FROM
 
     @functools.cached_property
     def block(self) -> int:

@@ -13,6 +13,11 @@ from jvolsim.nn import _backends, _plan
 from jvolsim.nn._geometry import Geometry
 
 
+@pytest.fixture(autouse=True)
+def winograd_on_small_grids(monkeypatch):
+    monkeypatch.setattr(_plan, "_WINOGRAD_FROM", 16)
+
+
 def normal(seed, *shape):
     return np.random.default_rng(seed).standard_normal(shape).astype(np.float32)
 
