@@ -86,7 +86,7 @@ class Metric(flax.struct.PyTreeNode):
         Cells that every frame lacks are left out.
         """
         stack = inputs.as_stack(frames)
-        request = jax.tree.map(jnp.asarray, Request.of([stack], Layout(stack.shape[1:]), value_range, mask))
+        request = jax.device_put(Request.of([stack], Layout(stack.shape[1:]), value_range, mask))
         # Groups of one size share their compiled code, so the last frame may be taken twice.
         count = 2 if nn.gains_from_threads(self, request) else 1
         numbers = np.minimum(np.arange(count * math.ceil(len(stack) / count)), len(stack) - 1).reshape(count, -1)
