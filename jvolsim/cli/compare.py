@@ -114,7 +114,9 @@ def print_ranking(ranking: "Ranking", max_distance: float | None = None) -> None
     from jvolsim.comparison.series import describe
 
     series, results = ranking.series, [ranking.results[index] for index in ranking.order]
-    console.say(" ".join(filter(None, ["Reference:", series.name, series.reference.name, describe(series.reference)])))
+    console.say(
+        " ".join(filter(None, ["Distance from", f"{series.name}:", series.reference.name, describe(series.reference)]))
+    )
 
     def row(place: int, result: "Result") -> list[str]:
         figures = ["-" if math.isnan(value) else f"{value:.4g}" for value in result.figures.values()]

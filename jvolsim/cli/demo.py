@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from jvolsim.comparison import Ranking
 
 _SIZE = 64
-_SHIFTED, _BLANK = "shifted by 2 cells", "blank"
+_SHIFTED, _BLANK = "shifted by 3 cells", "blank"
 
 
 def main(*, report: Path | None = None, overwrite: bool = False) -> None:
@@ -25,6 +25,7 @@ def main(*, report: Path | None = None, overwrite: bool = False) -> None:
     import numpy as np
 
     from jvolsim import compare
+    from jvolsim.data.field import Field
     from jvolsim.physics import eddies, periodic
     from jvolsim.report import write_comparison
 
@@ -36,12 +37,12 @@ def main(*, report: Path | None = None, overwrite: bool = False) -> None:
     )
     candidates = {
         "10% noise": flow + 0.1 * np.random.default_rng(0).standard_normal(flow.shape, np.float32),
-        _SHIFTED: np.roll(flow, 2, axis=(1, 2)),
+        _SHIFTED: np.roll(flow, 3, axis=(1, 2)),
         "blurred by 5 cells": np.asarray(periodic.diffuse(jax.device_put(flow[None]), 5**2 / 2))[0],
         _BLANK: np.zeros_like(flow),
         "another flow": other,
     }
-    ranking = compare(flow, candidates)
+    ranking = compare(Field.of(flow, dims="zyx"), candidates)
     print_ranking(ranking)
     console.say(f"\n{_verdict(ranking)}")
     write_comparison(ranking, path, summary=_verdict(ranking))

@@ -61,7 +61,7 @@ def arrange(reference: Source, candidates: Sequence[Source] | Mapping[str, Sourc
         if isinstance(candidates, Mapping)
         else [(_name(c, f"candidate {i}"), c) for i, c in enumerate(candidates)]
     )
-    name = _name(reference, "reference")
+    name = _name(reference, "the reference")
     whole = _with_roles(_open(reference, options), options, name)
     bare = _squeezed(whole)
     # A plane keeps the place of its axis of length 1, which is the one that the kernels are summed over.

@@ -98,7 +98,7 @@ def variation_of_information(pair: Pair) -> float:
         joint += np.bincount((a * _LEVELS + b).astype(int), minlength=_LEVELS**2)
     table = joint.reshape(_LEVELS, _LEVELS)
     both, first, second = (scipy.stats.entropy(counts, base=2) for counts in (joint, table.sum(1), table.sum(0)))
-    return max(float(2 * both - first - second), 0.0)
+    return abs(round(float(2 * both - first - second), 12))
 
 
 def spectra(pair: Pair) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

@@ -9,7 +9,7 @@ import matplotlib.image
 import numpy as np
 from matplotlib.colors import to_hex
 from matplotlib.figure import Figure
-from matplotlib.ticker import MaxNLocator
+from matplotlib.ticker import LogLocator, MaxNLocator, NullFormatter
 
 REFERENCE_COLOUR = "#1b1f24"
 
@@ -51,8 +51,13 @@ def chart(lines: Sequence[tuple[np.ndarray, np.ndarray, str]], x: str, y: str, *
     if not log:
         axes.set_ylim(bottom=0)
         axes.xaxis.set_major_locator(MaxNLocator(integer=True))
-    elif any((up > 0).any() for _, up, _ in lines):
+    elif (last := lines[-1][1])[last > 0].size:
         axes.set(xscale="log", yscale="log")
+        # Far below the last line, which is the reference, there is only rounding.
+        axes.set_ylim(max(axes.get_ylim()[0], last[last > 0].min() / 1e3), 3 * max(up.max() for _, up, _ in lines))
+        axes.xaxis.set(
+            major_locator=LogLocator(subs=(1, 2, 5)), major_formatter="{x:g}", minor_formatter=NullFormatter()
+        )
     axes.spines[["top", "right"]].set_visible(False)
     axes.grid(alpha=0.25)
     file = io.BytesIO()
