@@ -170,7 +170,7 @@ def _matched(candidate: Field, reference: Field, label: str, options: Options) -
         raise ValueError(f"{label}: {error} To pair them by index, give --ignore-coordinates.") from None
     if candidate.shape != reference.shape:
         raise ValueError(f"{label} has shape {describe(candidate)}, but the reference has {describe(reference)}.")
-    return candidate
+    return candidate.rename(dict(zip(candidate.dims, reference.dims, strict=True)))
 
 
 def describe(field: Field) -> str:

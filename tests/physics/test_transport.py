@@ -60,5 +60,5 @@ def test_burgers_converges_to_its_characteristics():
         return np.abs(found - scipy.optimize.fixed_point(lambda u: np.sin(2 * np.pi * (x - 10 / 128 * u)), 0 * x)).max()
 
     coarse, fine = error(16, 8), error(32, 16)
-    assert fine < 0.04
+    assert fine < 0.06  # Linear interpolation alone damps the wave by (2π)²·travel·cell/2 = 0.05.
     assert fine < 0.62 * coarse
