@@ -56,7 +56,7 @@ def save_map(ranking: Ranking, candidate: int, path: Path) -> None:
                     file.createVariable(f"{dim}_label", str, [dim])[:] = places.astype(str).astype(object)
             variable = file.createVariable(_NAME, "f4", list(sizes), fill_value=np.nan)
             variable.long_name = "squared VolSiM distance around each cell"
-            for step in sorted(set(range(ranking.series.steps)) - set(ranking.skipped)):
+            for step in ranking.scored:
                 variable[step if TIME in sizes else ...] = cells(step)
     elif path.suffix == ".npy":
         np.save(path, cells(ranking.results[candidate].worst_step))

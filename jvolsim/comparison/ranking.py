@@ -91,6 +91,10 @@ class Ranking:
         return [int(step) for step in np.flatnonzero(self.missing == math.prod(self.series.reference.shape[1:4]))]
 
     @property
+    def scored(self) -> list[int]:
+        return sorted(set(range(self.series.steps)) - set(self.skipped))
+
+    @property
     def notes(self) -> list[str]:
         """What a reader of the figures should know."""
         reference, notes = self.series.reference, []

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from types import ModuleType
 from typing import Any, NamedTuple
 
-import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
+from jvolsim.metric import resampling
 from jvolsim.metric.networks import Architecture
 
 _SPECKLE, _REACH = 2, 5  # In cells.
@@ -57,25 +57,16 @@ def _refine(xp: ModuleType, density: Any, grid: tuple[int, ...]) -> Any:
     for axis, (old, new) in enumerate(zip(density.shape, grid, strict=True)):
         if old != new:
             # A strided layer centres its cell i on the cell 2i before it.
-            tents = _tents(np.minimum(np.arange(new) / round(new / old), old - 1), old, 1) + 1e-12
-            density = _along(xp, tents / tents.sum(axis=0), density, axis)
+            tents = resampling.tents(np.minimum(np.arange(new) / round(new / old), old - 1), old) + 1e-12
+            density = resampling.along(xp, tents / tents.sum(axis=0), density, axis)
     return density
 
 
 def _blur(xp: ModuleType, values: Any, radius: int) -> Any:
     for axis, size in enumerate(values.shape):
-        tents = _tents(np.arange(size), size, radius)
-        values = _along(xp, tents / tents.sum(axis=1, keepdims=True), values, axis)
+        tents = resampling.tents(np.arange(size), size, radius)
+        values = resampling.along(xp, tents / tents.sum(axis=1, keepdims=True), values, axis)
     return values
-
-
-def _tents(places: np.ndarray, cells: int, radius: int) -> np.ndarray:
-    return np.maximum(1 - np.abs(places[:, None] - np.arange(cells)) / radius, 0)
-
-
-def _along(xp: ModuleType, matrix: np.ndarray, values: Any, axis: int) -> Any:
-    precision = {"precision": "highest"} if xp is jnp else {}
-    return xp.moveaxis(xp.tensordot(matrix.astype(np.float32), values, (1, axis), **precision), 0, axis)
 
 
 def squared_gaps(xp: ModuleType, first: Any, second: Any) -> Any:

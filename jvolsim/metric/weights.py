@@ -17,7 +17,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, PRNGKeyArray
 
-from jvolsim.metric import networks
+from jvolsim.metric import networks, resampling
 from jvolsim.metric.networks import Architecture
 
 Field = Float[Array, "x y z c"]
@@ -132,7 +132,6 @@ def stretch(
     """
     for axis, (old, new) in enumerate(zip(variance.shape, grid, strict=True)):
         if old > 1 and (old != new or window[axis] != slice(None)):
-            tents = np.maximum(1 - np.abs(np.linspace(0, old - 1, new)[window[axis], None] - np.arange(old)), 0)
-            matrix = (tents if new > 1 else np.full((1, old), 1 / old)).astype(np.float32)
-            variance = jnp.moveaxis(jnp.tensordot(matrix, variance, (1, axis), precision="highest"), 0, axis)
+            tents = resampling.tents(np.linspace(0, old - 1, new)[window[axis]], old)
+            variance = resampling.along(jnp, tents if new > 1 else np.full((1, old), 1 / old), variance, axis)
     return variance

@@ -46,7 +46,7 @@ class Slices:
 def take(ranking: Ranking, candidates: Sequence[int]) -> Slices:
     """Volumes are cut along their first axis at one step. Planes are shown at several steps."""
     series, grid = ranking.series, ranking.series.reference.shape[1:4]
-    scored = [step for step in range(series.steps) if step not in ranking.skipped]
+    scored = ranking.scored
     step = scored[int(np.argmax(np.nansum([ranking.results[i].steps["volsim"][scored] for i in candidates], axis=0)))]
     axis = grid.index(1) if 1 in grid else 0
     stride, dims = math.ceil(max(np.delete(grid, axis)) / _PIXELS), list(series.reference.dims[1:4])
