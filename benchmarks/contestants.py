@@ -31,17 +31,17 @@ def ours(work: str, way: str, frames: np.ndarray) -> Work:
     import optax
 
     import jvolsim
-    from jvolsim.training.metric_task import Settings, optimizer
+    from jvolsim.training.metric_settings import PAPER
+    from jvolsim.training.metric_task import optimizer
 
     metric, stack = jvolsim.load_metric(WEIGHTS), jax.device_put(frames)
     a, b = stack[0], stack[1]
     if work == "step":
-        settings = Settings()
-        adam = optimizer(settings)
+        adam = optimizer(PAPER)
 
         @jax.jit
         def step(weights: Any, moments: Any, stack: Any) -> Any:
-            loss, gradient = jax.value_and_grad(settings.loss, 1)(jax.random.key(0), weights, stack)
+            loss, gradient = jax.value_and_grad(PAPER.loss, 1)(jax.random.key(0), weights, stack)
             updates, moments = adam.update(gradient, moments, weights)
             return loss, optax.apply_updates(weights, updates), moments
 

@@ -35,16 +35,16 @@ def require_unused(folder: Path, kind: str) -> None:
         raise FileExistsError(f"{folder} already exists and is not a {kind}. Choose another --out.")
 
 
-def require_version(folder: Path, found: object, known: int) -> None:
-    if found != known:
+def require_version(folder: Path, found: object, newest: int) -> None:
+    if found not in range(1, newest + 1):
         raise ValueError(
-            f"{folder} has format version {found}, and this jvolsim reads version {known}. Upgrade jvolsim."
+            f"{folder} has format version {found}, and this jvolsim reads up to version {newest}. Upgrade jvolsim."
         )
 
 
 def require_same(folder: Path, stored: Mapping[str, Any], wanted: Mapping[str, Any]) -> None:
     """Refuses to resume work under other settings than it began with."""
-    if differences := _differences(stored, json.loads(json.dumps(wanted))):
+    if differences := _differences(*json.loads(json.dumps([stored, wanted]))):
         raise ValueError(
             f"{folder} was begun with other settings: {'; '.join(differences)}. "
             "Repeat those to resume it, or choose another --out."

@@ -4,7 +4,8 @@ import gc
 import importlib
 import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from typing import Any
 
 import platformdirs
 
@@ -14,7 +15,7 @@ _COMMANDS = {
     "demo": ("demo", "Rank degraded copies of a flow beside MSE, and write a report"),
     "compare": ("compare", "Rank candidates by their distance from a reference"),
     "inspect": ("inspect", "Show what a file, a data set or a run holds"),
-    "generate": ("generate", "Simulate a data set"),
+    "generate": ("generate", "Simulate a data set, or cut one from your files"),
     "train metric": ("train_metric", "Train the metric on data sets"),
     "evaluate": ("evaluate", "Score a metric on data sets, beside its baselines"),
 }
@@ -44,14 +45,20 @@ def main(argv: Sequence[str] | None = None) -> int:
         asked = words[-1:] in (["-h"], ["--help"])
         print(_USAGE, file=sys.stdout if asked else sys.stderr)
         return 0 if asked else 2
-    _keep_compiled_code()
+    keep_compiled_code()
+    module = importlib.import_module(f"{__name__}.{_COMMANDS[name][0]}")
+    choose = getattr(module, "with_defaults", lambda _: module.main)
+    return execute(choose, words[len(name.split()) :], f"jvolsim {name}")
+
+
+def execute(choose: Callable[[Sequence[str]], Callable[..., Any]], words: Sequence[str], program: str) -> int:
+    """Calls the function that `choose` gives for these words, with them as its arguments."""
     import tyro
 
-    command = importlib.import_module(f"{__name__}.{_COMMANDS[name][0]}").main
     style = (tyro.conf.OmitArgPrefixes, tyro.conf.PositionalMetavarFromFieldName)
     try:
         with console.showing_progress():
-            return int(tyro.cli(command, args=words[len(name.split()) :], prog=f"jvolsim {name}", config=style) or 0)
+            return int(tyro.cli(choose(words), args=words, prog=program, config=style) or 0)
     except _UNUSABLE_INPUT as error:
         print(f"jvolsim: {console.printable(str(error) or 'out of memory')}", file=sys.stderr)
         return 2
@@ -59,7 +66,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         return 130
 
 
-def _keep_compiled_code() -> None:
+def keep_compiled_code() -> None:
     """Turns on JAX's cache, in a folder that only the user can write to: whoever can, could run code here."""
     folder = platformdirs.user_cache_path("jvolsim") / "jax"
     try:

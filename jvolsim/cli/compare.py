@@ -1,13 +1,13 @@
 """jvolsim compare"""
 
 import math
-import re
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import tyro
 
 from jvolsim.cli import console
+from jvolsim.cli.arguments import chosen_measures, parse_shape
 
 if TYPE_CHECKING:
     from jvolsim.comparison import Ranking, Result
@@ -72,12 +72,11 @@ def main(
             path, overwrite=overwrite, inputs=[Path(p) for p in (reference, *candidates, mask) if p]
         )
 
-    names = [name for entry in metrics for name in entry.lower().replace(",", " ").split()]
     ranking = comparison.compare(
         reference,
         candidates,
         metric=load_metric(weights),
-        metrics=list(BASELINES) if "all" in names else names,
+        metrics=chosen_measures(metrics, BASELINES),
         field=field,
         shape=parse_shape(shape),
         dtype=dtype,
@@ -99,15 +98,6 @@ def main(
 
         write_comparison(ranking, report, weights=source)
     return int(any(result.exceeds(max_distance) for result in ranking.results))
-
-
-def parse_shape(text: str | None) -> tuple[int, ...] | None:
-    if text is None:
-        return None
-    sizes = [size for size in re.split(r"[\s,x×]+", text.strip("()[] ").lower()) if size]
-    if not sizes or not all(size.isdecimal() for size in sizes):
-        raise ValueError(f"--shape takes sizes such as 41,128,128, got {text!r}.")
-    return tuple(int(size) for size in sizes)
 
 
 def print_ranking(ranking: "Ranking", max_distance: float | None = None) -> None:

@@ -1,10 +1,9 @@
 """jvolsim generate"""
 
-import dataclasses
 from pathlib import Path
-from typing import Any
 
 from jvolsim.cli import console
+from jvolsim.cli.arguments import parse_shape
 
 
 def main(
@@ -16,22 +15,52 @@ def main(
     size: int | None = None,
     seed: int | None = None,
     probes: int | None = None,
+    source: str | None = None,
+    field: str | None = None,
+    shape: str | None = None,
+    dtype: str | None = None,
+    time_axis: int | str | None = None,
+    channel_axis: int | str | None = None,
+    offset: dict[str, float] | None = None,
+    jitter: float | None = None,
+    scales: tuple[float, ...] | None = None,
+    periodic: bool = False,
 ) -> None:
-    """Simulate sequences of 11 ever more different fields. Run it again to resume.
+    """Make sequences of 11 ever more different fields. Run it again to resume.
 
     Args:
-        system: adv (advection-diffusion), bur (Burgers), or a RECIPE.toml.
+        system: A RECIPE.toml, or a name. Simulated: adv, bur, liq, smo, advd, liqn, turbulence. Drawn: sha, wav,
+            clouds, winds. Cut from your --source: cutouts. From JHTDB: iso, cha, mhd, tra. From ScalarFlow: sf.
         out: The data set's folder.
-        count: Sequences. By default the recipe's, or 100.
+        count: Sequences of each field. By default the recipe's, or 100.
         size: Cells along each axis. By default the recipe's, or 32.
-        seed: Data sets with different seeds share no sequence. By default the recipe's, or 0.
+        seed: Simulated data sets with different seeds share no sequence. By default the recipe's, or 0.
         probes: Calibrate the steps first, on this many sequences at a time.
+        source: For cutouts, a file, or a folder or quoted glob of time steps. For sf, the folder of the captures.
+        field: Which field of the source. u,v,w joins components into a vector.
+        shape: Of raw files, with the fastest axis last, such as 41,128,128.
+        dtype: Of raw files, such as '>f4'. By default little-endian float32.
+        time_axis: The source's axis of time, by number or name, where its name does not say so.
+        channel_axis: The axis of a vector's components, or none.
+        offset: A cut-out's move from frame to frame, such as `time 2`, `lon 3`, or `space 1.5` for a random direction.
+            By default it is calibrated, in time if there are 11 steps and else in space.
+        jitter: Also move each frame at random, by up to this many cells.
+        scales: Cells of the source to one of a cut-out. Each sequence draws one.
+        periodic: Let cut-outs reach around the source's ends.
     """
     from jvolsim.data.generation import generate
-    from jvolsim.data.recipe import Recipe
+    from jvolsim.data.recipe import Recipe, located
 
+    flags = dict(count=count, size=size, seed=seed, probes=probes, source=source and located(source), field=field)
+    flags |= dict(shape=parse_shape(shape), dtype=dtype, time_axis=time_axis, channel_axis=channel_axis)
+    flags |= dict(offset=offset, jitter=jitter, scales=scales, periodic=periodic or None)
+    given = {name: value for name, value in flags.items() if value is not None}
     path = Path(system).expanduser()
-    recipe = Recipe.from_toml(path) if path.suffix.lower() == ".toml" else Recipe(system=system.lower())
-    flags: dict[str, Any] = {"count": count, "size": size, "seed": seed, "probes": probes}
-    dataset = generate(dataclasses.replace(recipe, **{k: v for k, v in flags.items() if v is not None}), out)
-    console.say(f"{out} holds {len(dataset)} sequences of shape {dataset.shape[1:]}.")
+    is_file = path.suffix.lower() == ".toml"
+    dataset = generate(
+        Recipe.from_toml(path, **given) if is_file else Recipe.from_dict({"system": system.lower(), **given}), out
+    )
+    fields = ", ".join(dataset.attributes["channels"])
+    console.say(
+        f"{out} holds {dataset.count} sequences of {fields}: {dataset.grid[0]} frames of {dataset.grid[1:]} cells."
+    )

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from jvolsim.cli import console
-from jvolsim.cli.compare import parse_shape
+from jvolsim.cli.arguments import parse_shape
 
 if TYPE_CHECKING:
     from jvolsim.data.field import Field
@@ -64,19 +64,24 @@ def _dataset(path: Path) -> Iterator[str]:
     from jvolsim.metric import scoring
 
     dataset = Dataset.open(path)
-    attributes, missing = dataset.attributes, dataset.missing()
-    axes = ", ".join(f"{name} {size}" for name, size in zip(attributes["axes"], dataset.shape, strict=True))
-    yield f"Data set of {attributes['field']}, format version {attributes['version']}: {axes}"
-    yield "recipe: " + ", ".join(
-        f"{key} {attributes['recipe'][key]}" for key in ("system", "count", "size", "seed", "refine")
-    )
-    yield f"noise {attributes['noise']}; steps: " + ", ".join(f"{k} {v:.3g}" for k, v in attributes["deltas"].items())
-    if stored := sorted(set(range(len(dataset))) - set(missing))[:_SAMPLED_SEQUENCES]:
+    attributes, missing = dataset.attributes, set(dataset.missing())
+    fields = ", ".join(name + f" ({count} channels)" * (count > 1) for name, count in attributes["channels"].items())
+    yield f"Data set of {fields}, format version {attributes['version']}"
+    yield f"{dataset.count} sequences of each, with {dataset.grid[0]} frames of {dataset.grid[1:]} cells"
+    shown = {
+        key: value
+        for key, value in dataset.recipe.items()
+        if (value or key == "seed") and key not in ("deltas", "band")
+    }
+    yield "recipe: " + ", ".join(f"{key} {value}" for key, value in shown.items())
+    noise = "" if attributes["noise"] is None else f"noise {attributes['noise']}; "
+    yield f"{noise}steps: " + ", ".join(f"{name} {step:.3g}" for name, step in attributes["deltas"].items())
+    if stored := [i for i in range(len(dataset)) if dataset.simulation(i) not in missing][:_SAMPLED_SEQUENCES]:
         mean = np.mean([scoring.mse_correlation(dataset.read(index)) for index in stored])
         yield f"mean MSE correlation of the first {len(stored)} sequences: {mean:.2f}"
     if missing:
         raise OSError(
-            f"Sequence {missing[0]} of {path} is missing ({len(missing)} in all). Run `jvolsim generate` again."
+            f"Sequence {min(missing)} of {path} is missing ({len(missing)} in all). Run `jvolsim generate` again."
         )
 
 

@@ -1,12 +1,29 @@
 """jvolsim train metric"""
 
+import argparse
+import functools
+from collections.abc import Callable, Sequence
 from pathlib import Path
+from typing import Literal
 
 from jvolsim.cli import console
-from jvolsim.data.store import Dataset
+from jvolsim.data.published import open_collection
 from jvolsim.metric import load_metric
+from jvolsim.training import metric_settings, run
 from jvolsim.training.loop import Budget
-from jvolsim.training.metric_task import Settings, train_metric
+from jvolsim.training.metric_settings import Settings
+from jvolsim.training.metric_task import train_metric
+
+
+def with_defaults(words: Sequence[str]) -> Callable[..., None]:
+    """`main`, with the settings of the recipe or of the run that these words name as its defaults."""
+    parser = argparse.ArgumentParser(add_help=False, allow_abbrev=False)
+    parser.add_argument("--recipe", nargs="?")
+    parser.add_argument("--out", nargs="?", type=Path)
+    named, _ = parser.parse_known_args(words)
+    if not named.recipe and named.out and run.is_run(named.out):
+        return functools.partial(main, settings=metric_settings.stored(run.Run.open(named.out).settings))
+    return functools.partial(main, settings=metric_settings.RECIPES.get(named.recipe, Settings()))
 
 
 def main(
@@ -16,25 +33,27 @@ def main(
     out: Path,
     validation: tuple[Path, ...] = (),
     init: str | None = None,
+    recipe: Literal["default", "paper"] = "default",
     budget: Budget = Budget(),  # noqa: B008
     settings: Settings = Settings(),  # noqa: B008
 ) -> None:
     """Train the metric. Run it again to resume.
 
     Args:
-        data: Data sets from `jvolsim generate`.
+        data: Data sets from `jvolsim generate`, or folders of the VolSiM authors' data.
         out: The run's folder, which `--weights` and `load_metric` take.
         validation: Data sets that choose the best step. By default the last tenth of each training set.
         init: Start from these weights and their network: shipped, a run folder, a weights.npz or a .pth.
+        recipe: The settings that the other flags change. Without it, a run that resumes keeps its own.
     """
     if not data:
         raise ValueError("Name one or more data sets to train on.")
     standing = train_metric(
-        [Dataset.open(path).complete() for path in data],
+        [open_collection(path) for path in data],
         out,
         settings,
         budget,
-        validation=[Dataset.open(path).complete() for path in validation],
+        validation=[open_collection(path) for path in validation],
         init=None if init is None else load_metric(None if init == "shipped" else init),
     )
     best = f"the weights of step {standing.best_step}, which scored {standing.best_score or 0:.4f}"

@@ -1,28 +1,44 @@
 """Everything that decides what a data set holds."""
 
 import dataclasses
+import math
 import tomllib
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any, Self
 
 from jvolsim.data import calibration
+from jvolsim.data.jhtdb import FLOWS
 from jvolsim.data.systems import SYSTEMS
 
-_WHOLE_NUMBERS = {"count": (1, 10**6), "size": (8, 256), "seed": (0, 2**31 - 1), "refine": (0, 2), "probes": (0, 1000)}
+CUTOUTS, TURBULENCE, SCALAR_FLOW = "cutouts", "turbulence", "sf"
+
+_SAMPLING = ("seed", "refine", "probes", "band")
+_SCALING = ("scales", "scale_weights", "jitter")
+_READING = ("source", "field", "shape", "dtype", "time_axis", "channel_axis")
+_SETTINGS: dict[str, tuple[str, ...]] = {
+    **dict.fromkeys(SYSTEMS, (*_SAMPLING, "noise", "deltas")),
+    TURBULENCE: (*_SAMPLING, *_SCALING, "deltas"),
+    CUTOUTS: (*_SAMPLING, *_SCALING, *_READING, "offset", "periodic"),
+    **dict.fromkeys(FLOWS, (*_SAMPLING, *_SCALING, "offset")),
+    SCALAR_FLOW: ("source",),
+}
+"""What each system takes beside `count` and `size`."""
+
+NAMES = tuple(_SETTINGS)
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Recipe:
     system: str
     count: int = 100
-    """Sequences."""
+    """Sequences of each field."""
     size: int = 32
     """Cells along each axis."""
     seed: int = 0
-    """Data sets with different seeds share no sequence."""
+    """Simulated data sets with different seeds share no sequence."""
     refine: int = 0
-    """Simulate on a grid 2^refine times finer, and average down."""
+    """Simulate, or cut out, on a grid 2^refine times finer, and average down."""
     noise: float | None = None
     """The strength of the noise, if not the system's."""
     deltas: Mapping[str, float] = dataclasses.field(default_factory=dict)
@@ -32,21 +48,79 @@ class Recipe:
     band: tuple[float, float] = calibration.BAND
     """The mean MSE correlation that calibration aims for."""
 
+    # Method B. `Cutouts` says what these mean.
+    offset: Mapping[str, float] = dataclasses.field(default_factory=dict)
+    jitter: float | None = None
+    scales: tuple[float, ...] = ()
+    scale_weights: tuple[float, ...] = ()
+    periodic: bool = False
+
+    # Where the fields are, and how `read_field` and `compare` would read them.
+    source: str = ""
+    field: str | None = None
+    shape: tuple[int, ...] | None = None
+    dtype: str | None = None
+    time_axis: int | str | None = None
+    channel_axis: int | str | None = None
+
     def __post_init__(self) -> None:
-        if not isinstance(self.system, str) or self.system not in SYSTEMS:
-            raise ValueError(f"Unknown system {self.system!r}: expected one of {', '.join(SYSTEMS)}, or a RECIPE.toml.")
-        for name, (low, high) in _WHOLE_NUMBERS.items():
-            if type(value := getattr(self, name)) is not int or not low <= value <= high:
-                raise ValueError(f"{name} must be a whole number from {low} to {high}, got {value!r}.")
-        known = SYSTEMS[self.system].deltas
-        if not isinstance(self.deltas, Mapping) or set(self.deltas) - set(known):
-            raise ValueError(f"deltas must be a table of some of {', '.join(known)}, got {self.deltas!r}.")
-        for name, value in [*self.deltas.items(), ("noise", 0 if self.noise is None else self.noise)]:
-            if not _is_number(value) or not 0 <= value < float("inf"):
-                raise ValueError(f"{name} must be a number, 0 or more, got {value!r}.")
-        band = self.band
-        if not (isinstance(band, tuple) and len(band) == 2 and all(map(_is_number, band)) and band[0] < band[1]):
-            raise ValueError(f"band must be [low, high], got {band!r}.")
+        if not isinstance(self.system, str) or self.system not in _SETTINGS:
+            raise ValueError(f"Unknown system {self.system!r}: expected one of {', '.join(NAMES)}, or a RECIPE.toml.")
+        takes = ("system", "count", "size", *_SETTINGS[self.system])
+        for setting in dataclasses.fields(self):
+            name, value = setting.name, getattr(self, setting.name)
+            if (
+                value == (setting.default if setting.default_factory is dataclasses.MISSING else {})
+                and type(value) is not float
+            ):
+                continue
+            if name not in takes:
+                raise ValueError(f"{self.system} has no use for {name}. It takes {', '.join(takes[1:])}.")
+            expected, is_valid = self._rules().get(name, ("text", lambda text: isinstance(text, str)))
+            if not is_valid(value):
+                raise ValueError(f"{name} must be {expected}, got {value!r}.")
+        if "source" in takes and not self.source:
+            raise ValueError(f"{self.system} needs a source: the file or folder to read. Name it with --source.")
+
+    def _rules(self) -> dict[str, tuple[str, Callable[[Any], bool]]]:
+        def whole(low: int, high: int) -> tuple[str, Callable[[Any], bool]]:
+            return f"a whole number from {low} to {high}", lambda value: type(value) is int and low <= value <= high
+
+        def numbers(values: Any, low: float = -math.inf, high: float = math.inf) -> bool:
+            return isinstance(values, tuple) and all(type(v) in (int, float) and low < v < high for v in values)
+
+        amount = "a number, 0 or more", lambda value: numbers((value,)) and value >= 0
+        axis = "an axis's number or name", lambda value: type(value) in (int, str)
+        known = SYSTEMS[self.system].deltas if self.system in SYSTEMS else ["time"]
+        return {
+            "count": whole(1, 10**6),
+            "size": whole(8, 256),
+            "seed": whole(0, 2**31 - 1),
+            "refine": whole(0, 2),
+            "probes": whole(0, 1000),
+            "noise": amount,
+            "jitter": amount,
+            "deltas": (
+                f"a table of steps, 0 or more, for some of {', '.join(known)}",
+                lambda table: (
+                    isinstance(table, Mapping) and set(table) <= set(known) and all(map(amount[1], table.values()))
+                ),
+            ),
+            "band": ("[low, high]", lambda band: numbers(band) and len(band) == 2 and band[0] < band[1]),
+            "offset": (
+                "a table such as {time = 2}",
+                lambda table: isinstance(table, Mapping) and numbers((*table.values(),)),
+            ),
+            "scales": ("a list of numbers above 0 and below 100", lambda scales: numbers(scales, 0, 100)),
+            "scale_weights": (
+                "a list with a number above 0 for each of the scales",
+                lambda weights: numbers(weights, 0) and len(weights) == len(self.scales),
+            ),
+            "periodic": ("true or false", lambda value: value is True),
+            "shape": ("a list of sizes", lambda shape: numbers(shape, 0) and all(type(n) is int for n in shape)),
+            "time_axis": axis,
+            "channel_axis": axis,
+        }
 
     @classmethod
     def from_dict(cls, entries: Mapping[str, Any]) -> Self:
@@ -54,17 +128,22 @@ class Recipe:
         if unknown := sorted(set(entries) - set(names)):
             raise ValueError(f"A recipe has no setting {unknown[0]!r}. It has {', '.join(names)}.")
         if "system" not in entries:
-            raise ValueError(f'A recipe must name its system, as in: system = "{next(iter(SYSTEMS))}"')
+            raise ValueError(f'A recipe must name its system, as in: system = "{NAMES[0]}"')
         settings: dict[str, Any] = {k: tuple(v) if isinstance(v, list) else v for k, v in entries.items()}
         return cls(**settings)
 
     @classmethod
-    def from_toml(cls, path: Path) -> Self:
+    def from_toml(cls, path: Path, **overrides: Any) -> Self:
+        """A source in the file is found from the file's own folder."""
         try:
-            return cls.from_dict(tomllib.loads(path.read_text(encoding="utf-8-sig")))
+            entries = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+            if (source := entries.get("source")) and isinstance(source, str):
+                entries["source"] = located(source, path.parent)
+            return cls.from_dict(entries | overrides)
         except ValueError as error:
             raise ValueError(f"{path} is not a usable recipe (TOML, in UTF-8): {error}") from error
 
 
-def _is_number(value: object) -> bool:
-    return type(value) in (int, float)
+def located(source: str, folder: Path = Path()) -> str:
+    """A path that means the same wherever the work is resumed."""
+    return str((folder / Path(source).expanduser()).resolve())

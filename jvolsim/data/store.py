@@ -1,4 +1,4 @@
-"""Data sets on disk: a zarr v3 group that xarray opens, with one chunk for each sequence."""
+"""Data sets on disk: a zarr v3 group that xarray opens, with an array for each field and a chunk for each sequence."""
 
 import dataclasses
 from collections.abc import Mapping, Sequence
@@ -11,28 +11,26 @@ from jaxtyping import Float
 
 from jvolsim import folders
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 FORMAT = "jvolsim-dataset"
 
 _GROUP = "zarr.json"
-_AXES = ("sequence", "frame", "x", "y", "z", "channel")
 
 
 @dataclasses.dataclass(frozen=True)
 class Dataset:
-    """Sequences of frames of one field."""
+    """`count` simulations, each with a sequence of frames for every field. `read` numbers all of those in turn."""
 
     path: Path
     attributes: Mapping[str, Any]
-    """The `field`'s name, its `shape` and `axes`, the `recipe`, and the `deltas` and `noise` that came of it."""
-    _values: ts.TensorStore
+    """The `count`, `grid` and each field's `channels`, the `recipe`, and the `deltas` and `noise` that came of it."""
+    _arrays: Mapping[str, ts.TensorStore]
 
     @classmethod
-    def create(cls, path: Path, *, field: str, shape: Sequence[int], **attributes: Any) -> Self:
+    def create(cls, path: Path, *, count: int, grid: Sequence[int], channels: Mapping[str, int], **more: Any) -> Self:
         folders.require_unused(path, "data set")
-        axes = [*_AXES[: len(shape) - 1], _AXES[-1]]
-        attributes |= {"format": FORMAT, "version": FORMAT_VERSION, "field": field, "shape": shape, "axes": axes}
-        folders.write_json(path / _GROUP, {"zarr_format": 3, "node_type": "group", "attributes": attributes})
+        attributes = {"format": FORMAT, "version": FORMAT_VERSION, "count": count, "grid": grid, "channels": channels}
+        folders.write_json(path / _GROUP, {"zarr_format": 3, "node_type": "group", "attributes": attributes | more})
         return cls.open(path, write=True)
 
     @classmethod
@@ -41,50 +39,57 @@ class Dataset:
             raise FileNotFoundError(f"{path} is not a data set. `jvolsim generate` makes one.")
         attributes = folders.read_json(path / _GROUP)["attributes"]
         folders.require_version(path, attributes["version"], FORMAT_VERSION)
-        shape = attributes["shape"]
-        spec = {
-            "driver": "zarr3",
-            "kvstore": {"driver": "file", "path": str(path.resolve() / attributes["field"])},
-            "fill_missing_data_reads": False,
-            "store_data_equal_to_fill_value": True,
-            "metadata": {
-                "shape": shape,
-                "data_type": "float32",
-                "dimension_names": attributes["axes"],
-                "chunk_grid": {"name": "regular", "configuration": {"chunk_shape": [1, *shape[1:]]}},
-                "codecs": [{"name": "bytes", "configuration": {"endian": "little"}}, {"name": "crc32c"}],
-                # Other readers fill a missing chunk in silence, and NaN cannot pass for data.
-                "fill_value": "NaN",
-            },
-        }
+        if attributes["version"] == 1:
+            count, *grid, channels = attributes["shape"]
+            attributes |= {"count": count, "grid": grid, "channels": {attributes["field"]: channels}}
         try:
-            return cls(path, attributes, ts.open(spec, open=True, create=write, write=write, read=True).result())
+            arrays = {
+                name: ts.open(_spec(path, attributes, name), open=True, create=write, write=write, read=True).result()
+                for name in attributes["channels"]
+            }
         except ValueError as error:
-            raise OSError(f"The array of {path} is missing or damaged. Run `jvolsim generate` again.") from error
+            raise OSError(f"An array of {path} is missing or damaged. Run `jvolsim generate` again.") from error
+        return cls(path, attributes, arrays)
 
     @property
-    def shape(self) -> tuple[int, ...]:
-        return self._values.shape
+    def recipe(self) -> Mapping[str, Any]:
+        return self.attributes["recipe"]
+
+    @property
+    def count(self) -> int:
+        return self.attributes["count"]
+
+    @property
+    def grid(self) -> tuple[int, ...]:
+        """Frames, x, y and z."""
+        return tuple(self.attributes["grid"])
 
     def __len__(self) -> int:
-        return self.shape[0]
+        return self.count * len(self._arrays)
 
-    def read(self, sequence: int) -> Float[np.ndarray, "frame *space channel"]:
+    def simulation(self, index: int) -> int:
+        return range(len(self))[index] // len(self._arrays)
+
+    def read(self, index: int) -> Float[np.ndarray, "frame x y z channel"]:
         try:
-            return self._values[range(len(self))[sequence]].read().result()
+            return list(self._arrays.values())[index % len(self._arrays)][self.simulation(index)].read().result()
         except ValueError as error:
-            raise self._lacks(sequence) from error
+            raise self._lacks(self.simulation(index)) from error
 
-    def write(self, sequence: int, frames: Float[np.ndarray, "frame *space channel"]) -> None:
-        """Stores all of the sequence or, if the process is killed, none."""
-        self._values[sequence].write(frames).result()
+    def write(self, simulation: int, sequences: Mapping[str, Float[np.ndarray, "frame x y z _channel"]]) -> None:
+        """Stores all of each sequence or, if the process is killed, none of it."""
+        for name, array in self._arrays.items():
+            array[simulation].write(sequences[name]).result()
 
     def missing(self, *, verify: bool = False) -> list[int]:
-        """The sequences that are not stored. `verify` reads them all, and so finds damaged ones too."""
-        if verify:
-            return [i for i in range(len(self)) if self._values[i].read().exception()]
-        stored = [self._values[i].storage_statistics(query_fully_stored=True) for i in range(len(self))]
-        return [i for i, statistics in enumerate(stored) if not statistics.result().fully_stored]
+        """The simulations that are not wholly stored. `verify` reads them all, and so finds damaged ones too."""
+
+        def is_whole(sequence: ts.TensorStore) -> bool:
+            if verify:
+                return not sequence.read().exception()
+            return bool(sequence.storage_statistics(query_fully_stored=True).result().fully_stored)
+
+        return [i for i in range(self.count) if not all(is_whole(array[i]) for array in self._arrays.values())]
 
     def complete(self) -> Self:
         """Itself, or an error now rather than hours into a run."""
@@ -92,9 +97,30 @@ class Dataset:
             raise self._lacks(missing[0])
         return self
 
-    def _lacks(self, sequence: int) -> OSError:
-        return OSError(f"Sequence {sequence} of {self.path} is missing or damaged. Run `jvolsim generate` again.")
+    def _lacks(self, simulation: int) -> OSError:
+        return OSError(f"Sequence {simulation} of {self.path} is missing or damaged. Run `jvolsim generate` again.")
 
 
 def is_dataset(path: Path) -> bool:
     return (path / _GROUP).is_file() and folders.read_json(path / _GROUP).get("attributes", {}).get("format") == FORMAT
+
+
+def _spec(path: Path, attributes: Mapping[str, Any], field: str) -> dict[str, Any]:
+    shape = [attributes["count"], *attributes["grid"], attributes["channels"][field]]
+    # To xarray an axis has one length in all arrays.
+    last = "component" if shape[-1] > min(attributes["channels"].values()) else "channel"
+    return {
+        "driver": "zarr3",
+        "kvstore": {"driver": "file", "path": str(path.resolve() / field)},
+        "fill_missing_data_reads": False,
+        "store_data_equal_to_fill_value": True,
+        "metadata": {
+            "shape": shape,
+            "data_type": "float32",
+            "dimension_names": ["sequence", "frame", "x", "y", "z", last],
+            "chunk_grid": {"name": "regular", "configuration": {"chunk_shape": [1, *shape[1:]]}},
+            "codecs": [{"name": "bytes", "configuration": {"endian": "little"}}, {"name": "crc32c"}],
+            # Other readers fill a missing chunk in silence, and NaN cannot pass for data.
+            "fill_value": "NaN",
+        },
+    }

@@ -12,8 +12,9 @@ from jvolsim.metric import tiles
 
 Values = Float[np.ndarray, "x y z c"]
 
+SSIM_WINDOW = 7
+
 _LEVELS = 256
-_SSIM_WINDOW = 7
 
 
 @dataclasses.dataclass(frozen=True)
@@ -72,21 +73,27 @@ def ssim(pair: Pair) -> float:
     """Wang et al.'s structural similarity on 256 levels, over all the windows of 7 cells a side that are whole."""
     import scipy.ndimage
 
-    window = [_SSIM_WINDOW if size > 1 else 1 for size in pair.reference.shape[:3]]
+    window = [SSIM_WINDOW if size > 1 else 1 for size in pair.reference.shape[:3]]
     mean = functools.partial(scipy.ndimage.uniform_filter, size=window, mode="constant")
-    cells, total, count = np.prod(window), 0.0, 0
-    c1, c2 = (0.01 * (_LEVELS - 1)) ** 2, (0.03 * (_LEVELS - 1)) ** 2
+    cells, total, count = int(np.prod(window)), 0.0, 0
     for first, second, inner in pair.windows(halo=4):
         for a, b in zip(*(np.moveaxis(pair.levels(values), -1, 0) for values in (first, second)), strict=True):
             whole = (mean(np.isfinite(a).astype(float)) > 1 - 0.5 / cells)[inner]
             a, b = np.nan_to_num(a), np.nan_to_num(b)
-            ma, mb = mean(a), mean(b)
-            spread, shared = (
-                cells / (cells - 1) * m for m in (mean(a * a + b * b) - ma**2 - mb**2, mean(a * b) - ma * mb)
-            )
-            index = (2 * ma * mb + c1) * (2 * shared + c2) / ((ma**2 + mb**2 + c1) * (spread + c2))
+            index = ssim_index(mean(a), mean(b), mean(a * a + b * b), mean(a * b), cells=cells)
             total, count = total + index[inner][whole].sum(), count + whole.sum()
     return float(total / count) if count else np.nan
+
+
+def ssim_index(a: np.ndarray, b: np.ndarray, squares: np.ndarray, product: np.ndarray, *, cells: int) -> np.ndarray:
+    """From the means of a, b, a² + b² and ab over windows of `cells` cells."""
+    c1, c2 = (0.01 * (_LEVELS - 1)) ** 2, (0.03 * (_LEVELS - 1)) ** 2
+    level, shared, unbiased = a * a + b * b, a * b, cells / (cells - 1)
+    return (
+        (2 * shared + c1)
+        * (2 * unbiased * (product - shared) + c2)
+        / ((level + c1) * (unbiased * (squares - level) + c2))
+    )
 
 
 def variation_of_information(pair: Pair) -> float:

@@ -5,18 +5,23 @@ import math
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import lax
 from jaxtyping import Array, Float, PRNGKeyArray
 
-from jvolsim.metric import pairs, similarity
+from jvolsim.metric import pairs, resampling, similarity
 from jvolsim.metric.weights import Weights, root
 
 Distances = Float[Array, " pairs"]
 
+_BLUR = 1.5
+_DETAIL_WEIGHT = 0.1
+_DETAIL_SPAN = 1.6
+
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class CorrelationLoss:
-    """The mean over slices of pairs of MSE(d, g) + λ(1 - r). The defaults are the paper's."""
+    """The mean over slices of pairs of λ₁·MSE(d, g) + λ₂(1 - r). The defaults are the paper's."""
 
     slice_size: int | None = None
     """v, the pairs in each correlation. By default all of them."""
@@ -24,18 +29,26 @@ class CorrelationLoss:
     """RM: centre a slice on the means of the slices so far, not on those of all pairs."""
     aggregate: bool = True
     """AG: replace a slice's r by the mean of the r's so far."""
+    error_weight: float = 1.0
+    """λ₁."""
     correlation_weight: float = 0.7
-    """λ."""
+    """λ₂."""
     entropy_target: bool = True
     """Take g from the entropy model. Without it, g is the gap between the frames."""
     dropout: bool = True
     """Drop half of the squared feature differences."""
     low_memory: bool | None = None
     """Hold one pair's features at a time, which is about ten times slower. By default, when the pairs are sliced."""
+    frames: int | None = None
+    """Take this many frames of each sequence, at random, and not all."""
+    detail: float = 0
+    """If not 0, ask that a blurred frame, over the furthest frame, be 1 to 1.6 times this much further than in L2."""
 
     def __post_init__(self) -> None:
         if self.slice_size is not None and self.slice_size < 1:
             raise ValueError(f"A slice needs one pair or more, got {self.slice_size}.")
+        if self.frames is not None and self.frames < 3:
+            raise ValueError(f"A correlation needs three frames or more, got {self.frames}.")
 
     def correlations(self, predicted: Distances, target: Distances) -> Float[Array, " slices"]:
         """r after each slice, taking the pairs in order. The last slice may be short."""
@@ -61,15 +74,40 @@ class CorrelationLoss:
 
     def of_distances(self, predicted: Distances, target: Distances) -> Float[Array, ""]:
         error = jnp.mean((predicted - target) ** 2)
-        return error + self.correlation_weight * (1 - jnp.mean(self.correlations(predicted, target)))
+        return self.error_weight * error + self.correlation_weight * (
+            1 - jnp.mean(self.correlations(predicted, target))
+        )
 
     def __call__(self, key: PRNGKeyArray, weights: Weights, frames: pairs.Frames) -> Float[Array, ""]:
         """The loss of one sequence, already scaled to [-1, 1]. `key` shuffles the pairs and draws the dropout."""
         shuffle_key, dropout_key = jax.random.split(key)
-        gaps = similarity.pair_gaps(len(frames))
-        target = lax.stop_gradient(similarity.target_distances(frames)) if self.entropy_target else jnp.asarray(gaps)
-        is_sliced = self.slice_size is not None and self.slice_size < len(gaps)
+        count = min(self.frames or len(frames), len(frames))
+        chosen = jnp.sort(jax.random.choice(jax.random.fold_in(key, 0), len(frames), (count,), replace=False))
+        first, second = np.triu_indices(count, 1)
+        target = (chosen[second] - chosen[first]).astype(jnp.float32) / (len(frames) - 1)
+        if self.entropy_target:
+            target = similarity.entropy_curve(target, lax.stop_gradient(similarity.fit_exponent(frames)))
+
+        shown = frames if count == len(frames) else frames[chosen]
+        shown = jnp.concatenate([shown, _blurred(shown[:1])]) if self.detail else shown
+        is_sliced = self.slice_size is not None and self.slice_size < len(target)
         measure = pairs.one_by_one if (is_sliced if self.low_memory is None else self.low_memory) else pairs.all_at_once
-        predicted = root(measure(weights, frames, dropout=dropout_key if self.dropout else None))
-        order = jax.random.permutation(shuffle_key, len(gaps))
-        return self.of_distances(predicted[order], target[order])
+        squared = measure(weights, shown, dropout=dropout_key if self.dropout else None)
+        predicted = root(squared[np.triu_indices(len(shown), 1)[1] < count])
+        order = jax.random.permutation(shuffle_key, len(target))
+        loss = self.of_distances(predicted[order], target[order])
+        return loss + self._detail_penalty(squared[count - 2 : count], shown) if self.detail else loss
+
+    def _detail_penalty(self, squared: Float[Array, " 2"], shown: pairs.Frames) -> Float[Array, ""]:
+        """From d² between the first frame and the last two: the furthest, and its own blurred copy."""
+        plain = jnp.stack([jnp.mean((frame - shown[0]) ** 2) for frame in shown[-2:]])
+        furthest, blurred = 0.5 * jnp.log((squared + 1e-12) / (plain + 1e-12))
+        excess = blurred - furthest - math.log(self.detail)
+        miss = excess - jnp.clip(excess, 0, math.log(_DETAIL_SPAN))
+        return jnp.where(plain.min() > 1e-9, _DETAIL_WEIGHT * miss**2, 0)
+
+
+def _blurred(frames: pairs.Frames) -> pairs.Frames:
+    for axis in (1, 2, 3):
+        frames = resampling.along(jnp, resampling.bells(frames.shape[axis], _BLUR), frames, axis)
+    return frames

@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import itertools
 from typing import Any, Literal
 
 import flax.linen as linen
@@ -20,6 +21,7 @@ INPUT_CHANNELS = 3
 # A GPU's default, TF32, rounds by more than nearly equal fields differ.
 _Conv = functools.partial(nn.Conv, precision="highest")
 _BLOCK_TAPS = (5, 5, 3, 3)
+_PLAIN_TAPS = (12, 5, 3, 3, 3)
 _PLAIN_WIDTHS = (32, 96, 192, 128, 128)
 
 
@@ -51,6 +53,15 @@ class Architecture:
             return {(f"block{i}", "conv0"): width for i, width in enumerate(_PLAIN_WIDTHS)}
         convolutions = range(len(_BLOCK_TAPS))
         return {(f"block{b}", f"conv{i}"): self.width * 2**b for b in range(self.scales) for i in convolutions}
+
+    @property
+    def taps(self) -> dict[Layer, int]:
+        """The length of each layer's kernel."""
+        return dict(zip(self.layers, itertools.cycle(_PLAIN_TAPS if self.kind == "plain" else _BLOCK_TAPS)))
+
+    def halves(self, name: str) -> bool:
+        """Whether the convolutions of this name have a stride of 2."""
+        return self.pool and name == "conv1"
 
     def block(self, scale: int) -> linen.Module:
         return ScaleBlock(self.width * 2**scale, stride=2 if self.pool else 1, name=f"block{scale}")
@@ -124,7 +135,7 @@ class PlainNetwork(linen.Module):
     @linen.compact
     def __call__(self, x: Float[Array, "batch *space c"]) -> Features:
         features = []
-        for i, (width, taps) in enumerate(zip(_PLAIN_WIDTHS, (12, 5, 3, 3, 3), strict=True)):
+        for i, (width, taps) in enumerate(zip(_PLAIN_WIDTHS, _PLAIN_TAPS, strict=True)):
             if i in (1, 2):
                 x = nn.max_pool(x, size=4, stride=2)
             x = _PlainBlock(width, taps, stride=1 if i else 4, name=f"block{i}")(x)

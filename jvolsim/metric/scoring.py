@@ -1,6 +1,6 @@
-"""How well a distance orders the frames of sequences, and the baseline to beat."""
+"""How well a distance orders the frames of sequences, and how sure that is."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 import scipy.spatial.distance
@@ -11,6 +11,12 @@ from jvolsim.metric.similarity import pair_gaps
 
 Frames = Float[np.ndarray, "frame *field"]
 Pairwise = Float[np.ndarray, "frame frame"]
+
+
+def normalise(frames: Frames) -> Frames:
+    """One affine map for the whole sequence, to [-1, 1]."""
+    low, high = frames.min(), frames.max()
+    return (frames - (low + high) / 2) / ((high - low) / 2 or np.float32(1))
 
 
 def pairwise_mse(frames: Frames) -> Pairwise:
@@ -29,10 +35,27 @@ def rank_correlation(sequences: Iterable[Pairwise]) -> float:
 
     A distance that cannot tell any frames apart scores 0.
     """
-    distances, gaps = [], []
-    for matrix in sequences:
-        pairs = np.asarray(matrix, float)[np.triu_indices(len(matrix), 1)]
-        distances.append((pairs - pairs.min()) / (np.ptp(pairs) or 1))
-        gaps.append(pair_gaps(len(matrix)))
-    pooled = np.concatenate(distances)
-    return float(scipy.stats.spearmanr(pooled, np.concatenate(gaps)).statistic) if np.ptp(pooled) else 0.0
+    return _spearman([_scaled_pairs(matrix) for matrix in sequences])
+
+
+def bootstrap(
+    sequences: Sequence[Pairwise], simulations: Sequence[int], *, draws: int = 200
+) -> Float[np.ndarray, " draw"]:
+    """The SRCC of sets that are drawn from this one, a whole simulation at a time.
+
+    The draws depend on `simulations` alone, so those of two measures can be subtracted.
+    """
+    pairs, owners = [_scaled_pairs(matrix) for matrix in sequences], np.asarray(simulations)
+    groups = [np.flatnonzero(owners == owner) for owner in np.unique(owners)]
+    picks = np.random.default_rng(0).integers(len(groups), size=(draws, len(groups)))
+    return np.array([_spearman([pairs[i] for group in pick for i in groups[group]]) for pick in picks])
+
+
+def _scaled_pairs(matrix: Pairwise) -> Float[np.ndarray, "2 pair"]:
+    pairs = np.asarray(matrix, float)[np.triu_indices(len(matrix), 1)]
+    return np.stack([(pairs - pairs.min()) / (np.ptp(pairs) or 1), pair_gaps(len(matrix))])
+
+
+def _spearman(sequences: Sequence[Float[np.ndarray, "2 _pair"]]) -> float:
+    distances, gaps = np.concatenate(sequences, axis=1)
+    return float(scipy.stats.spearmanr(distances, gaps).statistic) if np.ptp(distances) else 0.0

@@ -29,10 +29,13 @@ def fit_exponent(frames: Float[Array | np.ndarray, "frame *field"]) -> Scalar:
     centred = rows - rows.mean(axis=1, keepdims=True)
     norms = jnp.linalg.norm(centred, axis=1)
     correlation = jnp.dot(centred[1:], centred[0], precision="highest") / (norms[1:] * norms[0])
-    distance = 1 - jnp.abs(jnp.where(jnp.isfinite(correlation), correlation, 0))
+    return fit_to_distances(1 - jnp.abs(jnp.where(jnp.isfinite(correlation), correlation, 0)))
+
+
+def fit_to_distances(distance: Float[Array, " later_frame"]) -> Scalar:
     spread = jnp.ptp(distance)
     observed = jnp.where(spread > 0, (distance - distance.min()) / spread, 1)
-    gaps = pair_gaps(len(frames))[: len(observed)]
+    gaps = pair_gaps(len(observed) + 1)[: len(observed)]
 
     def misfit(exponent: Array) -> Array:
         return jnp.sum((entropy_curve(gaps, exponent) - observed) ** 2)
@@ -43,11 +46,6 @@ def fit_exponent(frames: Float[Array | np.ndarray, "frame *field"]) -> Scalar:
         rising = jax.grad(misfit)(middle) > 0
         return jnp.where(rising, bracket[0], middle), jnp.where(rising, middle, bracket[1])
 
-    grid, spacing = jnp.linspace(*EXPONENT_BOUNDS, 37, dtype=rows.dtype, retstep=True)
+    grid, spacing = jnp.linspace(*EXPONENT_BOUNDS, 37, dtype=distance.dtype, retstep=True)
     best = grid[jnp.argmin(jax.vmap(misfit)(grid))]
     return jnp.clip(jax.lax.fori_loop(0, 20, bisect, (best - spacing, best + spacing))[0], *EXPONENT_BOUNDS)
-
-
-def target_distances(frames: Float[Array | np.ndarray, "frame *field"]) -> Float[Array, " pairs"]:
-    """The ground truth g of Alg. 1, in the order of `pair_gaps`."""
-    return entropy_curve(pair_gaps(len(frames)), fit_exponent(frames))

@@ -1,11 +1,13 @@
 """Weights on disk: our own .npz, and the authors' .pth."""
 
+import contextlib
 import dataclasses
 import functools
 import io
 import json
 import os
 import zipfile
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -52,6 +54,16 @@ def serialise(weights: Weights) -> bytes:
     return file.getvalue()
 
 
+@contextlib.contextmanager
+def explained(file: object, kind: str) -> Iterator[None]:
+    """Turns whatever a file of the wrong kind causes into an error that says so."""
+    try:
+        yield
+    except _MALFORMED as error:
+        cause = f"it lacks {error}" if isinstance(error, KeyError) else error
+        raise ValueError(f"{file} cannot be read as {kind}: {cause}") from error
+
+
 @functools.cache
 def _shipped() -> Metric:
     return _load(_SHIPPED)
@@ -61,11 +73,8 @@ def _load(path: Path) -> Metric:
     file = path / FILE_NAME if path.is_dir() else path
     if not file.is_file():
         raise FileNotFoundError(f"There are no metric weights at {file}.")
-    try:
+    with explained(file, "metric weights"):
         weights = _read_own(file) if file.suffix == ".npz" else _read_authors(file)
-    except _MALFORMED as error:
-        cause = f"it lacks {error}" if isinstance(error, KeyError) else error
-        raise ValueError(f"{file} cannot be read as metric weights: {cause}") from error
     # The first call may come from inside a jitted function, whose tracers must not end up in the cache.
     with jax.ensure_compile_time_eval():
         return Metric(jax.device_put(weights))

@@ -4,7 +4,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, PRNGKeyArray
 
-from jvolsim.physics import periodic
+from jvolsim.physics import grids, periodic
 
 Volume = Float[Array, "x y z"]
 
@@ -15,11 +15,11 @@ def stirred_dye(key: PRNGKeyArray, size: int) -> Volume:
     """Broad patches of dye and fine streaks, both wound up by a few large eddies. Its spread is 1."""
     patches, streaks, eddies = jax.random.split(key, 3)
     shape = (1, size, size, size)
-    dye = periodic.smooth_noise(patches, shape, correlation=0.25) + 1.3 * periodic.smooth_noise(
+    dye = grids.smooth_noise(patches, shape, correlation=0.25) + 1.3 * grids.smooth_noise(
         streaks, shape, correlation=0.03
     )
     # The curl of any potential is free of divergence.
-    potential = periodic.smooth_noise(eddies, (3, *shape[1:]), correlation=0.25)
+    potential = grids.smooth_noise(eddies, (3, *shape[1:]), correlation=0.25)
 
     def slope(component: int, axis: int) -> Array:
         return (jnp.roll(potential[component % 3], -1, axis % 3) - jnp.roll(potential[component % 3], 1, axis % 3)) / 2

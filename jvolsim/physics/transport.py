@@ -1,14 +1,15 @@
 """Advection-diffusion and Burgers' equation in a periodic box, driven by layered sines (Kohl et al., App. B.1).
 
-    Adv:  ∂d/∂t = ν∇²d - u·∇d,   ∂u/∂t = f + noise
-    Bur:  ∂u/∂t = ν∇²u - u·∇u + f + noise
+    Adv:   ∂d/∂t = ν∇²d - u·∇d,           ∂u/∂t = f + noise
+    AdvD:  ∂d/∂t = ν∇²d - u·∇d + noise,   ∂u/∂t = f
+    Bur:   ∂u/∂t = ν∇²u - u·∇u + f + noise
 
-The unit of length is 1/128 of the box on every grid, and the unit of time is one step. A finer grid thus resolves the
-same flow better.
+The unit of time is one step. The parameters have the paper's names, and all but `viscosity` and `noise` are
+(axis, component) arrays.
 """
 
 import functools
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from typing import TypeVar
 
 import jax
@@ -16,16 +17,12 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, PRNGKeyArray
 
-from jvolsim.physics import periodic
-
-Parameters = Mapping[str, Array]
-"""The paper's symbols. All but `viscosity` and `noise` are (axis, component) arrays."""
+from jvolsim.physics import grids, periodic
+from jvolsim.physics.grids import BOX, Fields, Parameters
 
 S = TypeVar("S")
 
-BOX = 128
 STEPS = 120
-_NOISE_LENGTH = 10
 _AMPLITUDES = {"f1": 0.2, "f2": 0.2, "f3": 0.15, "f4": 0.15, "f5": 0.1}
 
 
@@ -47,27 +44,29 @@ def sample_parameters(key: PRNGKeyArray) -> dict[str, Array]:
     }
 
 
-def advection(key: PRNGKeyArray, parameters: Parameters, *, size: int, steps: int = STEPS) -> Float[Array, "x y z 1"]:
-    """The density after `steps` steps. `key` draws the noise."""
+def advection(
+    key: PRNGKeyArray, parameters: Parameters, *, size: int, steps: int = STEPS, noisy_density: bool = False
+) -> Fields:
+    """The density after `steps` steps. `key` draws the noise, which goes into the velocity or else the density."""
     carry = functools.partial(_carry, viscosity=parameters["viscosity"])
 
-    def step(state: tuple[Array, Array], push: Array) -> tuple[Array, Array]:
-        density, velocity = state
-        return carry(density, velocity), velocity + push
+    def step(state: tuple[Array, Array], force: Array, noise: Array) -> tuple[Array, Array]:
+        density, velocity = carry(*state), state[1]
+        return (density + noise, velocity + force) if noisy_density else (density, velocity + (force + noise))
 
     start = _initial_density(parameters, size), _initial_velocity(parameters, size)
-    density, _ = _integrate(key, parameters, step, start, size=size, steps=steps)
-    return jnp.moveaxis(density, 0, -1)
+    density, _ = _integrate(key, parameters, step, start, noise=(1 if noisy_density else 3, *(size,) * 3), steps=steps)
+    return {"density": jnp.moveaxis(density, 0, -1)}
 
 
-def burgers(key: PRNGKeyArray, parameters: Parameters, *, size: int, steps: int = STEPS) -> Float[Array, "x y z 3"]:
+def burgers(key: PRNGKeyArray, parameters: Parameters, *, size: int, steps: int = STEPS) -> Fields:
     """The velocity after `steps` steps, at a tenth of the viscosity that `parameters` gives. `key` draws the noise."""
 
-    def step(velocity: Array, push: Array) -> Array:
-        return _carry(velocity, velocity, viscosity=0.1 * parameters["viscosity"]) + push
+    def step(velocity: Array, force: Array, noise: Array) -> Array:
+        return _carry(velocity, velocity, viscosity=0.1 * parameters["viscosity"]) + (force + noise)
 
-    velocity = _integrate(key, parameters, step, _initial_velocity(parameters, size), size=size, steps=steps)
-    return jnp.moveaxis(velocity, 0, -1)
+    start = _initial_velocity(parameters, size)
+    return {"velocity": jnp.moveaxis(_integrate(key, parameters, step, start, noise=start.shape, steps=steps), 0, -1)}
 
 
 def _carry(field: Array, velocity: Array, *, viscosity: Array) -> Array:
@@ -76,13 +75,13 @@ def _carry(field: Array, velocity: Array, *, viscosity: Array) -> Array:
 
 
 def _integrate(
-    key: PRNGKeyArray, parameters: Parameters, step: Callable[[S, Array], S], start: S, *, size: int, steps: int
+    key: PRNGKeyArray, parameters: Parameters, step: Callable[..., S], start: S, *, noise: tuple[int, ...], steps: int
 ) -> S:
-    forces = jax.vmap(lambda time: _force_profiles(parameters, size, time))(jnp.arange(steps, dtype=jnp.float32))
+    """Calls `step` with the state, the force, and fresh noise of the shape `noise`."""
+    forces = jax.vmap(lambda time: _force_profiles(parameters, noise[-1], time))(jnp.arange(steps, dtype=jnp.float32))
 
     def driven(state: S, drive: tuple[PRNGKeyArray, Array]) -> tuple[S, None]:
-        noise = periodic.smooth_noise(drive[0], (3, size, size, size), correlation=_NOISE_LENGTH / BOX)
-        return step(state, _sum_over_axes(drive[1]) + parameters["noise"] * noise), None
+        return step(state, _sum_over_axes(drive[1]), parameters["noise"] * grids.smooth_noise(drive[0], noise)), None
 
     return jax.lax.scan(driven, start, (jax.random.split(key, steps), forces))[0]
 

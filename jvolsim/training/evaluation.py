@@ -1,34 +1,42 @@
-"""Scores a metric on data sets, beside MSE and a network that has not been trained."""
+"""Scores a metric on data sets, beside its baselines."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from jvolsim import progress
 from jvolsim.data import batching
-from jvolsim.data.store import Dataset
+from jvolsim.data.published import Collection
 from jvolsim.metric import Metric, scoring
-from jvolsim.training.metric_task import Settings, untrained
+from jvolsim.training.metric_settings import Settings
+from jvolsim.training.metric_task import untrained
+
+Measure = Callable[[scoring.Frames], Any]
+"""From the frames of a sequence to the distances between all of them."""
 
 
-def evaluate(metric: Metric, datasets: Sequence[Dataset]) -> list[dict[str, float]]:
-    """The SRCC of each measure on each data set and, last, on all of them pooled."""
+def evaluate(
+    metric: Metric, datasets: Sequence[Collection], baselines: Mapping[str, Measure] | None = None
+) -> list[dict[str, float]]:
+    """The SRCC of the metric, its network untrained, MSE and `baselines` on each data set and, last, on all pooled."""
     # The paper's baseline: PyTorch's random start, with σ measured on the data.
     settings = Settings(network=metric.weights.architecture, start="pytorch")
     random = Metric(untrained(settings, batching.items_of(datasets)))
-    measures: dict[str, Callable[..., Any]] = {
+    measures: dict[str, Measure] = {
         "volsim": metric.pairwise,
         "untrained": random.pairwise,
         "mse": scoring.pairwise_mse,
     }
-    matrices = []
-    for dataset in datasets:
-        sequences = (dataset.read(index) for index in progress.track(range(len(dataset)), "Scoring"))
-        matrices.append(
-            [{name: np.asarray(measure(frames)) for name, measure in measures.items()} for frames in sequences]
-        )
-    groups = [*matrices, [sequence for group in matrices for sequence in group]]
+    measures |= baselines or {}
+    matrices = {name: [distances(measure, dataset, name) for dataset in datasets] for name, measure in measures.items()}
+    groups = {name: [*sets, [matrix for one in sets for matrix in one]] for name, sets in matrices.items()}
     return [
-        {name: scoring.rank_correlation(sequence[name] for sequence in group) for name in measures} for group in groups
+        {name: scoring.rank_correlation(sets[i]) for name, sets in groups.items()} for i in range(len(datasets) + 1)
+    ]
+
+
+def distances(measure: Measure, dataset: Collection, name: str) -> list[scoring.Pairwise]:
+    return [
+        np.asarray(measure(dataset.read(index))) for index in progress.track(range(len(dataset)), f"Scoring {name}")
     ]

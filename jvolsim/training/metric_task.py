@@ -6,7 +6,7 @@ import hashlib
 import math
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -16,59 +16,27 @@ from jaxtyping import Array, PRNGKeyArray
 
 from jvolsim import folders
 from jvolsim.data import batching
-from jvolsim.data.store import Dataset
-from jvolsim.metric import Architecture, CorrelationLoss, Metric, Weights, scoring, storage
+from jvolsim.data.published import Collection
+from jvolsim.metric import CorrelationLoss, Metric, Weights, isotropy, scoring, storage
+from jvolsim.metric.scattering_start import scattering_start
 from jvolsim.metric.smooth_start import smooth_start
-from jvolsim.training import loop
+from jvolsim.training import loop, metric_settings
+from jvolsim.training.metric_settings import Settings
 from jvolsim.training.run import Run
 
 _VALIDATION_SHARE = 0.1
 _MEASURED_SEQUENCES = 64
+_LONGEST_GRADIENT = 1.0
 _WARM_UP = 0.02
 
 
-@dataclasses.dataclass(frozen=True, kw_only=True)
-class Settings:
-    """How the metric is trained."""
-
-    network: Architecture = dataclasses.field(default_factory=Architecture)
-    loss: CorrelationLoss = dataclasses.field(default_factory=CorrelationLoss)
-    rate: float = 1.5e-3
-    """Adam's step for the convolutions."""
-    scale_rate: bool = True
-    """Divide a layer's rate by how many times more inputs it has than the first. Else wide layers can fall silent."""
-    channel_rate: float = 5e-4
-    """Adam's step for the weights of the channels."""
-    schedule: Literal["cosine", "constant"] = "cosine"
-    """How the rates change over the run."""
-    start: Literal["smooth", "pytorch"] = "smooth"
-    """The first kernels: Gaussian filters that keep every layer active, or the paper's uniform random ones."""
-    batch: int = 1
-    """Sequences in a step."""
-    crop: int | None = None
-    """Train on random cubes of this many cells a side, not on whole fields."""
-    drift: float = 0.3
-    """The share of sequences whose frames are also moved and given a fine texture, which trains the coarse scales."""
-    seed: int = 0
-
-    def __post_init__(self) -> None:
-        if not (0 <= self.rate < math.inf and 0 <= self.channel_rate < math.inf):
-            raise ValueError(f"Rates must be 0 or more, got {self.rate} and {self.channel_rate}.")
-        if not 0 <= self.drift <= 1:
-            raise ValueError(f"drift is a share, from 0 to 1, got {self.drift}.")
-        if self.batch < 1 or (self.crop is not None and self.crop < 8) or not 0 <= self.seed < 2**31:
-            raise ValueError(
-                f"Expected batch ≥ 1, crop ≥ 8 and seed ≥ 0, got {self.batch}, {self.crop} and {self.seed}."
-            )
-
-
 def train_metric(
-    data: Sequence[Dataset],
+    data: Sequence[Collection],
     out: Path,
     settings: Settings,
     budget: loop.Budget,
     *,
-    validation: Sequence[Dataset] = (),
+    validation: Sequence[Collection] = (),
     init: Metric | None = None,
     devices: Sequence[jax.Device] | None = None,
 ) -> loop.Standing:
@@ -81,16 +49,23 @@ def train_metric(
     if init is not None:
         settings = dataclasses.replace(settings, network=init.weights.architecture)
     batches = batching.Batches(
-        items=training, size=settings.batch, seed=settings.seed, crop=settings.crop, drift=settings.drift
+        items=training,
+        size=settings.batch,
+        seed=settings.seed,
+        crop=settings.crop,
+        drift=settings.drift,
+        zoom=settings.zoom,
+        wander=settings.wander,
+        negate=settings.negate,
     )
     description = {
         "model": "metric",
         **dataclasses.asdict(settings),
-        "init": init and _digest(init.weights),
-        "data": [dataset.attributes["recipe"] for dataset in data],
-        "validation": [dataset.attributes["recipe"] for dataset in validation],
+        "init": init and digest(init.weights),
+        "data": [dataset.recipe for dataset in data],
+        "validation": [dataset.recipe for dataset in validation],
     }
-    run = Run.begin(out, description)
+    run = Run.begin(out, description, complete=lambda old: {**old, **dataclasses.asdict(metric_settings.stored(old))})
     task = loop.Task(
         init=lambda: untrained(settings, training) if init is None else init.weights,
         batch=batches,
@@ -106,10 +81,12 @@ def train_metric(
 
 
 def untrained(settings: Settings, items: Sequence[batching.Item]) -> Weights:
-    """The network at step 0, with σ measured on three frames each of up to 64 of the sequences."""
+    """The network at step 0. Random ones get σ measured on three frames each of up to 64 of the sequences."""
     key = jax.random.key(settings.seed)
     weights = Weights.initial(key, settings.network)
-    if settings.start == "smooth":
+    if settings.start == "scattering" and settings.network.kind == "multiscale":
+        return scattering_start(weights)
+    if settings.start != "pytorch":
         weights = smooth_start(key, weights)
     batches = batching.Batches(items=items, size=1, seed=settings.seed, crop=settings.crop)
     sequences = (batches(step)[0] for step in range(min(len(items), _MEASURED_SEQUENCES)))
@@ -118,12 +95,24 @@ def untrained(settings: Settings, items: Sequence[batching.Item]) -> Weights:
 
 def optimizer(settings: Settings) -> optax.GradientTransformation:
     """Adam, with σ fixed and the channels' weights kept from going below 0."""
+    network = optax.chain(optax.adam(settings.rate), *[optax.stateless(_by_fan_in)] * settings.scale_rate)
+    channels = optax.adam(settings.channel_rate)
+    if settings.gains:
+        network = isotropy.on_mixes(
+            optax.chain(optax.clip_by_global_norm(_LONGEST_GRADIENT), network), settings.network
+        )
+        channels = optax.chain(optax.stateless(_times_weights), channels, optax.stateless(_times_weights))
     parts = {
-        "network": optax.chain(optax.adam(settings.rate), *[optax.stateless(_by_fan_in)] * settings.scale_rate),
-        "channels": optax.chain(optax.adam(settings.channel_rate), optax.keep_params_nonnegative()),
+        "network": network,
+        "channels": optax.chain(channels, optax.keep_params_nonnegative()),
         "variances": optax.set_to_zero(),
     }
     return optax.partition(parts, lambda weights: weights.replace(**{name: name for name in parts}))
+
+
+def _times_weights(updates: Any, weights: Any) -> Any:
+    """The chain rule between a weight and its logarithm, which is the same for gradients and for steps."""
+    return jax.tree.map(jnp.multiply, updates, weights)
 
 
 def _by_fan_in(updates: Any, _: Any) -> Any:
@@ -151,13 +140,13 @@ def _validate(items: Sequence[batching.Item], weights: Weights) -> dict[str, Any
     metric = Metric(jax.device_put(jax.device_get(weights)))
     score = scoring.rank_correlation(np.asarray(metric.pairwise(dataset.read(i))) for dataset, i in items)
     dataset, index = items[-1]
-    layers = metric.weights.features(jnp.asarray(batching.normalise(dataset.read(index))[0]))
+    layers = metric.weights.features(jnp.asarray(scoring.normalise(dataset.read(index))[0]))
     return {"score": score, "activity": [round(float(np.mean(np.asarray(layer) > 0)), 3) for layer in layers]}
 
 
-def _require_disjoint(data: Sequence[Dataset], validation: Sequence[Dataset]) -> None:
-    def stream(dataset: Dataset) -> tuple[str, int]:
-        return dataset.attributes["recipe"]["system"], dataset.attributes["recipe"]["seed"]
+def _require_disjoint(data: Sequence[Collection], validation: Sequence[Collection]) -> None:
+    def stream(dataset: Collection) -> list[Any]:
+        return [dataset.recipe.get(key) or None for key in ("system", "seed", "source", "field")]
 
     for dataset in validation:
         if stream(dataset) in map(stream, data):
@@ -166,5 +155,6 @@ def _require_disjoint(data: Sequence[Dataset], validation: Sequence[Dataset]) ->
             )
 
 
-def _digest(weights: Weights) -> str:
+def digest(weights: Any) -> str:
+    """A short name for the values of a pytree."""
     return hashlib.sha256(b"".join(np.asarray(leaf).tobytes() for leaf in jax.tree.leaves(weights))).hexdigest()[:16]

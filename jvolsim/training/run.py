@@ -3,7 +3,7 @@
 import dataclasses
 import json
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any, Self
 
@@ -20,10 +20,12 @@ class Run:
     settings: Mapping[str, Any]
 
     @classmethod
-    def begin(cls, path: Path, settings: Mapping[str, Any]) -> Self:
-        """A new run, or the one at `path` if it has the same settings."""
+    def begin(
+        cls, path: Path, settings: Mapping[str, Any], *, complete: Callable[[Any], Mapping[str, Any]] = dict
+    ) -> Self:
+        """A new run, or the one at `path` if it has the same settings once `complete` has filled in what they lack."""
         if is_run(path):
-            folders.require_same(path, cls.open(path).settings, settings)
+            folders.require_same(path, complete(cls.open(path).settings), settings)
         else:
             folders.require_unused(path, "run")
             folders.write_json(

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import scipy.ndimage
 import xarray
 from numpy.testing import assert_array_equal
 
@@ -38,7 +39,7 @@ def test_xarray_opens_it_with_its_recipe(dataset):
     opened = xarray.open_zarr(dataset.path, consolidated=False)
     assert opened.density.dims == ("sequence", "frame", "x", "y", "z", "channel")
     assert_array_equal(opened.density, contents(dataset))
-    assert opened.attrs["version"] == 1
+    assert opened.attrs["version"] == 2
     assert Recipe.from_dict(opened.attrs["recipe"]) == RECIPE
 
 
@@ -64,8 +65,8 @@ def test_a_lost_chunk_is_an_error_until_it_is_made_again(dataset, tmp_path, dama
 
 
 def test_a_sequence_of_zeros_is_data(tmp_path):
-    zeros = Dataset.create(tmp_path, field="f", shape=(1, 2, 4, 4, 4, 1))
-    zeros.write(0, np.zeros(zeros.shape[1:], np.float32))
+    zeros = Dataset.create(tmp_path, count=1, grid=(2, 4, 4, 4), channels={"f": 1})
+    zeros.write(0, {"f": np.zeros((*zeros.grid, 1), np.float32)})
     assert not Dataset.open(tmp_path).complete().read(0).any()
 
 
@@ -79,9 +80,9 @@ def test_nothing_is_overwritten(dataset, tmp_path):
 
 def test_a_later_format_is_refused(dataset, tmp_path):
     group = json.loads((dataset.path / "zarr.json").read_text())
-    group["attributes"]["version"] = 2
+    group["attributes"]["version"] = 3
     (tmp_path / "zarr.json").write_text(json.dumps(group))
-    with pytest.raises(ValueError, match="version 2"):
+    with pytest.raises(ValueError, match="version 3"):
         Dataset.open(tmp_path)
 
 
@@ -123,6 +124,10 @@ def test_calibration_keeps_the_start_if_nothing_helps():
         ('system = "adv"\nnoise = ""', "noise must be"),
         ('system = "bur"\n[deltas]\nod = 1', "deltas must be"),
         ("system = adv", "line 1"),
+        ('system = "adv"\njitter = 2', "adv has no use for jitter"),
+        ('system = "cutouts"', "needs a source"),
+        ('system = "iso"\nscales = [1, 2]\nscale_weights = [1]', "for each of the scales"),
+        ('system = "iso"\noffset = 3', "a table such as"),
     ],
 )
 def test_a_bad_recipe_names_its_fault(tmp_path, text, message):
@@ -136,16 +141,35 @@ def test_a_recipe_saved_on_windows(tmp_path):
     assert Recipe.from_toml(tmp_path / "recipe.toml") == RECIPE
 
 
-def test_the_projects_recipes_share_no_sequences():
-    recipes = [Recipe.from_toml(path) for path in (Path(__file__).parents[2] / "datasets").glob("*.toml")]
-    assert len({(recipe.system, recipe.seed) for recipe in recipes}) == len(recipes) > 0
+@pytest.mark.parametrize("preset", ["small", "paper"])
+def test_the_projects_recipes_cover_the_paper_and_keep_their_roles_apart(preset):
+    folder = Path(__file__).parents[2] / "datasets"
+    paths = [*(folder / preset).glob("*.toml"), *(folder / "weights").glob("*.toml")]
+    recipes = [Recipe.from_toml(path, **{"source": "captures"} if path.stem == "sf" else {}) for path in paths]
+    assert len({(recipe.system, recipe.seed) for recipe in recipes}) == len(recipes)
+    assert {path.stem for path in paths} >= set(
+        ["adv", "bur", "liq", "smo", "advd", "liqn", "sha", "wav", "iso", "cha", "mhd", "tra", "sf"]
+    )
+
+
+def test_the_fields_of_a_simulation_are_stored_and_held_out_together(tmp_path):
+    smoke = generate(Recipe(system="smo", count=2, size=8), tmp_path)
+    opened = xarray.open_zarr(tmp_path, consolidated=False)
+    assert opened.velocity.dims[-1] == "component"
+    training, validation = batching.hold_out([smoke], 0.1)
+    assert [[index for _, index in items] for items in (training, validation)] == [[0, 1, 2], [3, 4, 5]]
+    for index, name in enumerate(["density", "pressure", "velocity"], start=3):
+        assert_array_equal(smoke.read(index), opened[name][1])
+    assert opened.density.max() > 0.3
+    (tmp_path / "pressure/c/1/0/0/0/0/0").unlink()
+    assert smoke.missing() == [1]
 
 
 def test_an_epoch_shows_each_sequence_once_on_one_range(dataset):
     batches = batching.Batches(items=batching.items_of([dataset]), size=3, seed=0)
     epochs = [np.concatenate([batches(step) for step in steps]) for steps in (range(4), range(4, 8))]
     means = [epoch.mean(axis=(1, 2, 3, 4, 5)) for epoch in epochs]
-    expected = sorted(batching.normalise(frames).mean() for frames in contents(dataset))
+    expected = sorted(scoring.normalise(frames).mean() for frames in contents(dataset))
     np.testing.assert_allclose(np.sort(means), [expected] * 2, atol=1e-5)
     assert not np.allclose(*means)
     np.testing.assert_allclose(
@@ -171,3 +195,12 @@ def test_augmentation_reaches_every_symmetry_alike_for_all_frames():
     assert len({result.tobytes() for result in results}) == 48 * 6
     assert all(np.all(result[1] - result[0] == 100) for result in results)
     assert batching.augment(rng, np.zeros((2, 4, 5, 4, 1))).shape == (2, 4, 5, 4, 1)
+
+
+def test_wandering_carries_whole_patches_at_a_steady_pace():
+    frames = np.broadcast_to(np.arange(8, dtype=np.float32)[:, None, None, None] ** 2, (11, 8, 8, 8, 1))
+    box = batching.wandering(np.random.default_rng(1), frames, (32, 32, 32))[..., 0]
+    np.testing.assert_allclose(box.sum(axis=(1, 2, 3)), box[0].sum(), rtol=1e-4)
+    centres = np.array([scipy.ndimage.center_of_mass(frame) for frame in box])
+    np.testing.assert_allclose(centres, np.linspace(centres[0], centres[-1], 11), atol=1)
+    assert np.linalg.norm(centres[-1] - centres[0]) > 2

@@ -44,7 +44,7 @@ def test_fit_equals_scipys():
     "frames", [np.ones((11, 50)), np.arange(11)[:, None] ** 4 * smooth(0).ravel() / 1e4 + smooth(1).ravel()]
 )
 def test_degenerate_sequences_have_finite_targets(frames):
-    targets = similarity.target_distances(frames.astype(np.float32))
+    targets = similarity.entropy_curve(GAPS, similarity.fit_exponent(frames.astype(np.float32)))
     assert np.all((targets > 0) & (targets <= 1 + 1e-6))
 
 
@@ -110,3 +110,25 @@ def test_rank_correlation_scales_each_sequence():
 
 def test_mse_correlation_is_1_for_a_steady_rise():
     assert_allclose(scoring.mse_correlation(np.sqrt(np.arange(11))[:, None] * np.ones(7)), 1)
+
+
+def test_the_detail_penalty_is_0_inside_its_band_alone():
+    frames = np.stack([smooth(0), smooth(1), noisy(smooth(0))])[..., None]
+    plain = np.array([np.mean((frame - frames[0]) ** 2) for frame in frames[1:]])
+    penalties = [
+        CorrelationLoss(detail=2)._detail_penalty(plain * [1, times**2], frames) for times in (1, 2.1, 3.1, 6.4)
+    ]
+    assert_allclose(penalties, 0.1 * np.log(2) ** 2 * np.array([1, 0, 0, 1]), atol=1e-6)
+
+
+def test_bootstrap_spread_is_that_of_fresh_sets():
+    rng = np.random.default_rng(0)
+    gaps = np.abs(np.subtract.outer(np.arange(11), np.arange(11)))
+
+    def fresh():
+        return [gaps + rng.exponential(4) * rng.standard_normal(gaps.shape) for _ in range(40)]
+
+    expected = np.std([scoring.rank_correlation(fresh()) for _ in range(200)])
+    assert_allclose(scoring.bootstrap(fresh(), range(40)).std(), expected, rtol=0.3)
+    # Copies from one simulation add no certainty.
+    assert_allclose(scoring.bootstrap(fresh() * 4, [*range(40)] * 4).std(), expected, rtol=0.3)

@@ -5,7 +5,7 @@ import scipy.optimize
 from numpy.testing import assert_allclose
 from samples import smooth
 
-from jvolsim.physics import periodic, transport
+from jvolsim.physics import grids, periodic, transport
 
 KEY = jax.random.key(0)
 
@@ -36,15 +36,17 @@ def test_diffusion_damps_each_mode_exactly_and_keeps_the_mean():
 
 
 def test_noise_has_unit_variance_and_its_correlation_length():
-    noise = np.asarray(periodic.smooth_noise(KEY, (20, 32, 32, 32), correlation=1 / 8))
+    noise = np.asarray(grids.smooth_noise(KEY, (20, 32, 32, 32), correlation=1 / 8))
     assert_allclose(noise.var(), 1, atol=0.1)  # About 2,000 independent patches.
     assert_allclose(np.mean(noise * np.roll(noise, 4, axis=2)) / noise.var(), 1 / np.e, atol=0.05)
 
 
 def test_a_uniform_flow_carries_the_density_across_the_box():
     pattern = {"fd": np.full((3, 3), 1 / 6), "od": np.arange(9).reshape(3, 3)}
-    start = transport.advection(KEY, still(**pattern), size=16, steps=3)
-    moved = transport.advection(KEY, still(**pattern, f1=along_x(8)), size=16, steps=3)  # 8 units are one cell.
+    start = transport.advection(KEY, still(**pattern), size=16, steps=3)["density"]
+    moved = transport.advection(KEY, still(**pattern, f1=along_x(8)), size=16, steps=3)[
+        "density"
+    ]  # 8 units are one cell.
     assert_allclose(moved, np.roll(start, 3, axis=0), atol=1e-3)
     profile = sum(np.sin(4 * np.pi * (np.arange(16) + 0.5) / 16 + phase) for phase in (0, 1, 2))
     assert_allclose(np.cbrt(start[:, 0, 0, 0]) - np.cbrt(start[0, 0, 0, 0]), profile - profile[0], atol=1e-3)
@@ -55,10 +57,15 @@ def test_burgers_converges_to_its_characteristics():
 
     def error(size, steps):
         speed = 10 / steps
-        found = transport.burgers(KEY, still(f2=along_x(speed)), size=size, steps=steps)[:, 0, 0, 0] / speed
+        found = transport.burgers(KEY, still(f2=along_x(speed)), size=size, steps=steps)["velocity"][:, 0, 0, 0] / speed
         x = (np.arange(size) + 0.5) / size
         return np.abs(found - scipy.optimize.fixed_point(lambda u: np.sin(2 * np.pi * (x - 10 / 128 * u)), 0 * x)).max()
 
     coarse, fine = error(16, 8), error(32, 16)
     assert fine < 0.06  # Linear interpolation alone damps the wave by (2π)²·travel·cell/2 = 0.05.
     assert fine < 0.62 * coarse
+
+
+def test_noise_in_the_density_is_a_random_walk():
+    density = transport.advection(KEY, still(noise=0.5), size=16, steps=36, noisy_density=True)["density"]
+    assert_allclose(density.std(), 0.5 * 6, rtol=0.1)  # About 1,000 independent patches.
