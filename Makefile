@@ -1,6 +1,9 @@
 PYTHON ?= python3
 BIN := .venv/bin
-VALIDATION := --validation data/adv-validation data/bur-validation
+# A set that is named four times is seen four times an epoch.
+TRAINING := $(addprefix weights/,clouds winds adv adv adv adv) $(addprefix small/,adv bur liq smo)
+VALIDATION := $(addsuffix -validation,weights/clouds weights/adv small/liq small/smo)
+TRAIN := $(BIN)/jvolsim train metric $(addprefix data/,$(TRAINING)) --validation $(addprefix data/,$(VALIDATION))
 
 .PHONY: demo test lint bench weights
 
@@ -19,15 +22,14 @@ lint: .venv/.dev
 bench: .venv/.bench
 	$(BIN)/python -m benchmarks
 
-# Retrains the shipped weights. Run it again to resume.
+# Retrains the shipped weights, and scores them. Run it again to resume.
 weights: .venv/.core
-	for recipe in datasets/*.toml; do $(BIN)/jvolsim generate $$recipe --out data/$$(basename $$recipe .toml) || exit; done
-	$(BIN)/jvolsim train metric data/adv-train data/bur-train $(VALIDATION) \
-		--out runs/first --steps 3500 --validate-every 500
-	$(BIN)/jvolsim train metric data/adv-train data/bur-train data/bur-more data/bur-more $(VALIDATION) \
-		--out runs/shipped --init runs/first --steps 1800 --validate-every 300 --drift 0.15 --seed 1
+	for name in $(sort $(TRAINING) $(VALIDATION)); do $(BIN)/jvolsim generate datasets/$$name.toml --out data/$$name || exit; done
+	$(TRAIN) --out runs/first --zoom 0.4 --steps 800 --validate-every 800
+	$(TRAIN) --out runs/shipped --init runs/first --zoom 0.6 --wander 0.4 --rate 3e-3 --channel-rate 0.03 --seed 1 \
+		--steps 2400 --validate-every 1200
 	cp runs/shipped/weights.npz jvolsim/metric/weights.npz
-	$(BIN)/jvolsim evaluate shipped data/adv-unseen data/bur-unseen
+	$(BIN)/python -m experiments.shipped_weights
 
 $(BIN)/pip:
 	$(PYTHON) -m venv .venv

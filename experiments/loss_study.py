@@ -1,7 +1,6 @@
 """VolSiM's Fig. 6 and 9: a large batch b against long slices v, with and without RM and AG."""
 
 import dataclasses
-import itertools
 
 import numpy as np
 from matplotlib.figure import Figure
@@ -12,10 +11,7 @@ from jvolsim.metric import CorrelationLoss
 from jvolsim.training.run import Run
 
 # b·v is the same in all. With one slice, RM and AG change nothing.
-CASES = [
-    (1, 55, True, True),
-    *((b, 55 // b, *flags) for b in (5, 11) for flags in itertools.product((True, False), repeat=2)),
-]
+CASES = [(1, 55, True, True)] + [(b, 55 // b, rm, ag) for b in (5, 11) for rm in (True, False) for ag in (True, False)]
 
 
 def main(lab: Lab) -> None:

@@ -40,10 +40,10 @@ def main(lab: Lab, *, authors: Path | None = None, cutouts: tuple[Path, ...] = (
     flow = max((turbulence.read(i)[0] for i in range(len(turbulence))), key=lambda frame: np.diff(frame, axis=0).std())
     copies = dict(_degraded(flow))
     relative = [
-        [name, *(f"{one.relative:.3f}" for one in compare(flow, copies, metric=metric).results)]
+        [name, *(f"{one.figures['relative']:.3f}" for one in compare(flow, copies, metric=metric).results)]
         for name, metric in metrics.items()
     ]
-    pairs = [dataset.read(0)[[0, 3]] for group in sets.values() for dataset in group]
+    pairs = [group[0].read(0)[[0, 3]] for group in sets.values()]
     turns = [
         [name, *(_spread(metric, pairs, turn) for turn in (_turned, _turned_with_components))]
         for name, metric in metrics.items()
@@ -71,7 +71,7 @@ def _degraded(field: np.ndarray) -> Iterator[tuple[str, np.ndarray]]:
 def _spread(metric: Metric, pairs: list[np.ndarray], turn: Callable[..., np.ndarray]) -> str:
     """Over all 48 turns and mirrorings of a cube."""
     symmetries = list(itertools.product(itertools.permutations(range(3)), itertools.product((1, -1), repeat=3)))
-    distances = np.array([[metric(*(turn(field, *how) for field in pair)) for how in symmetries] for pair in pairs])
+    distances = np.array([[metric(turn(a, *how), turn(b, *how)) for how in symmetries] for a, b in pairs])
     return f"{100 * np.mean(distances.std(axis=1) / distances.mean(axis=1)):.2f}"
 
 
@@ -81,7 +81,7 @@ def _turned(field: np.ndarray, order: tuple[int, ...], signs: tuple[int, ...]) -
 
 def _turned_with_components(field: np.ndarray, order: tuple[int, ...], signs: tuple[int, ...]) -> np.ndarray:
     turned = _turned(field, order, signs)
-    return turned[..., order] * np.float32(signs) if field.shape[-1] == 3 else turned
+    return turned[..., order] * np.array(signs, np.float32) if field.shape[-1] == 3 else turned
 
 
 if __name__ == "__main__":

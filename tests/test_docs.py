@@ -30,6 +30,7 @@ def test_examples_run(page, run):
         fields = {field: (list("zyx"), noisy(smooth(seed), amount)) for seed, field in enumerate("uvw")}
         xarray.Dataset(fields).to_netcdf(f"{name}.nc")
     np.save("channels_first", np.moveaxis(smooth(0, (*GRID, 3)), -1, 0))
+    xarray.Dataset({"u": (["time", *"zyx"], smooth(0, (12, 8, 8, 8)))}).to_netcdf("long_run.nc")
     np.save("steps", np.stack([smooth(0), smooth(1)]))
     variables = {}
     for language, code in examples(page):

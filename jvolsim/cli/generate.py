@@ -1,6 +1,7 @@
 """jvolsim generate"""
 
 from pathlib import Path
+from typing import Any
 
 from jvolsim.cli import console
 from jvolsim.cli.arguments import parse_shape
@@ -51,7 +52,8 @@ def main(
     from jvolsim.data.generation import generate
     from jvolsim.data.recipe import Recipe, located
 
-    flags = dict(count=count, size=size, seed=seed, probes=probes, source=source and located(source), field=field)
+    flags: dict[str, Any] = dict(count=count, size=size, seed=seed, probes=probes)
+    flags |= dict(source=source and located(source), field=field)
     flags |= dict(shape=parse_shape(shape), dtype=dtype, time_axis=time_axis, channel_axis=channel_axis)
     flags |= dict(offset=offset, jitter=jitter, scales=scales, periodic=periodic or None)
     given = {name: value for name, value in flags.items() if value is not None}

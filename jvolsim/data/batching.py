@@ -26,7 +26,8 @@ def hold_out(datasets: Sequence[Collection], share: float) -> tuple[list[Item], 
 
     The fields of one simulation stay together.
     """
-    training, validation = [], []
+    training: list[Item] = []
+    validation: list[Item] = []
     for dataset in datasets:
         runs = [list(items) for _, items in itertools.groupby(items_of([dataset]), lambda i: i[0].simulation(i[1]))]
         if len(runs) < 2:
@@ -72,8 +73,8 @@ def wandering(rng: np.random.Generator, frames: Frames, grid: Sequence[int]) -> 
         fade = functools.reduce(np.multiply.outer, (np.hanning(side + 2)[1:-1] for side in sides))
         patch = fade[..., None] * resized(frame - np.quantile(frame, rng.choice([0, 0.5])), sides)
         ends = rng.uniform(0, grid - sides, (4, 2, 3))
-        longest = ends[np.argmax(np.linalg.norm(ends[:, 0] - ends[:, 1], axis=1))]
-        for target, corner in zip(box, np.rint(np.linspace(*longest, len(box))).astype(int), strict=True):
+        start, end = ends[np.argmax(np.linalg.norm(ends[:, 0] - ends[:, 1], axis=1))]
+        for target, corner in zip(box, np.rint(np.linspace(start, end, len(box))).astype(int), strict=True):
             target[*map(slice, corner, corner + sides)] += patch
     if rng.random() < 0.3:
         box += np.float32(rng.uniform(0, 0.06) * np.ptp(box)) * rng.standard_normal(box.shape, np.float32)

@@ -7,6 +7,7 @@ import math
 import zlib
 from collections.abc import Callable, Mapping
 from pathlib import Path
+from typing import Any
 
 import jax
 import numpy as np
@@ -92,7 +93,9 @@ def _normalised(frames: np.ndarray) -> np.ndarray:
 
 def _from_jhtdb(recipe: Recipe) -> Maker:
     flow = jhtdb.FLOWS[recipe.system]
-    defaults = dict(offset={TIME: flow.interval}, jitter=flow.jitter, scales=flow.scales, weights=flow.weights)
+    defaults: dict[str, Any] = dict(
+        offset={TIME: flow.interval}, jitter=flow.jitter, scales=flow.scales, weights=flow.weights
+    )
     cuts = dataclasses.replace(_cutouts(recipe, jhtdb.velocity(flow), **defaults), thinned=2**recipe.refine)
 
     def sequences(stream: str, index: int, _: str, multiple: float) -> Sequences:
@@ -185,7 +188,7 @@ def _key(recipe: Recipe, stream: str, index: int) -> PRNGKeyArray:
 
 
 def _rng(recipe: Recipe, stream: str, index: int) -> np.random.Generator:
-    return np.random.default_rng([recipe.seed, _number(recipe, stream), index])
+    return np.random.default_rng([recipe.seed, int(_number(recipe, stream)), index])
 
 
 def _number(recipe: Recipe, stream: str) -> np.uint32:

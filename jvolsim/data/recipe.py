@@ -69,10 +69,8 @@ class Recipe:
         takes = ("system", "count", "size", *_SETTINGS[self.system])
         for setting in dataclasses.fields(self):
             name, value = setting.name, getattr(self, setting.name)
-            if (
-                value == (setting.default if setting.default_factory is dataclasses.MISSING else {})
-                and type(value) is not float
-            ):
+            default = setting.default if setting.default_factory is dataclasses.MISSING else {}
+            if (type(value), value) == (type(default), default):
                 continue
             if name not in takes:
                 raise ValueError(f"{self.system} has no use for {name}. It takes {', '.join(takes[1:])}.")

@@ -22,8 +22,8 @@ from jvolsim.metric.weights import flat_axis, root, stretch
 
 Images = Float[Array, "image h w 3"]
 
-_LPIPS_SHIFT = np.float32([[[[-0.030, -0.088, -0.188]]]])
-_LPIPS_SCALE = np.float32([[[[0.458, 0.448, 0.450]]]])
+_LPIPS_SHIFT = np.array([[[[-0.030, -0.088, -0.188]]]], np.float32)
+_LPIPS_SCALE = np.array([[[[0.458, 0.448, 0.450]]]], np.float32)
 _ALEXNET_LAYERS = (0, 3, 6, 8, 10)
 _SMALLEST_SIDE = 8
 

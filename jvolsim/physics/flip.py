@@ -95,12 +95,13 @@ def _spread(particles: Particles, axis: int, shape: Sequence[int]) -> Array:
     is_momentum, *is_upper = np.indices((2,) * (len(shape) + 1), np.float32).reshape(len(shape) + 1, 1, -1)
     rows = particles.present[:, None] * (1 - is_momentum + is_momentum * particles.velocities[axis][:, None])
     for upper, fraction in zip(is_upper, fractions, strict=True):
-        rows *= 1 - upper + (2 * upper - 1) * fraction[:, None]
+        # Never 0: both faces of a cell need a velocity, also where its particles lie exactly on one.
+        rows *= 1 - upper + (2 * upper - 1) * jnp.clip(fraction, 1e-6, 1 - 1e-6)[:, None]
     sums = jnp.zeros((math.prod(faces), rows.shape[1]), rows.dtype).at[cells].add(rows, mode="promise_in_bounds")
     mass, momentum = (
         functools.reduce(jnp.add, map(jnp.roll, columns, grids.corners(faces))) for columns in jnp.split(sums.T, 2)
     )
-    return (momentum / jnp.maximum(mass, 1e-12)).reshape(faces)
+    return (momentum / jnp.maximum(mass, 1e-30)).reshape(faces)
 
 
 def _solve_pressure(liquid: Bool[Array, "*space"], divergence: Scalar, guess: Scalar) -> Scalar:

@@ -68,9 +68,9 @@ class Solver:
         if not self.maccormack:
             return carry(field, 1)[0]
         # Outside a loop XLA would fuse the two, and compute the way there for each corner of the way back.
-        back, (there, _) = lax.scan(carry, field, jnp.array([1, -1], field.dtype))
+        back, both = lax.scan(carry, field, jnp.array([1, -1], field.dtype))
         # No new extremes, which keeps any step stable (Selle et al. 2008).
-        return jnp.clip(there + 0.5 * (field - back), *_extremes_around(jnp.pad(field, widths), departures(1)))
+        return jnp.clip(both[0] + 0.5 * (field - back), *_extremes_around(jnp.pad(field, widths), departures(1)))
 
 
 def _extremes_around(field: Array, points: Sequence[Array]) -> tuple[Array, Array]:

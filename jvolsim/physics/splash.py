@@ -4,6 +4,8 @@ y points up. Places are in units, and gravity is a multiple of its usual strengt
 others take as many as keep the same CFL number.
 """
 
+from typing import Any
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -90,7 +92,7 @@ def _particles(parameters: Parameters, size: int) -> tuple[flip.Particles, Bool[
         points = np.stack(lattice(*cube)) / np.float32(_ROOMY_DROP * BOX)
     ball = points[:, np.linalg.norm(points, axis=0) <= 1]
     radius = parameters["drop_radius"]
-    bodies = [
+    bodies: list[tuple[Any, Any]] = [
         (lattice(1, 0.2, 1), (0.5 * BOX, 0.1 * BOX, 0.5 * BOX)),
         (lattice(0.6, 0.4, 0.6), (parameters["block_x"], 0.4 * BOX, parameters["block_z"])),
         (radius * ball, [parameters[f"drop_{axis}"] for axis in "xyz"]),

@@ -72,5 +72,5 @@ RECIPES = {"default": Settings(), "paper": PAPER}
 def stored(entries: Mapping[str, Any]) -> Settings:
     """Those of a run. What it does not state was not there when it began, and is off, as in the paper."""
     known = {field.name: entries[field.name] for field in dataclasses.fields(Settings) if field.name in entries}
-    parts = {"network": Architecture(**entries["network"]), "loss": CorrelationLoss(**entries["loss"])}
+    parts: dict[str, Any] = {"network": Architecture(**entries["network"]), "loss": CorrelationLoss(**entries["loss"])}
     return dataclasses.replace(PAPER, **known | parts)

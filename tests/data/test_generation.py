@@ -15,7 +15,7 @@ from numpy.testing import assert_array_equal
 from jvolsim.data import batching
 from jvolsim.data.calibration import calibrate
 from jvolsim.data.generation import generate
-from jvolsim.data.recipe import Recipe
+from jvolsim.data.recipe import NAMES, Recipe
 from jvolsim.data.store import Dataset
 from jvolsim.metric import scoring
 
@@ -147,9 +147,7 @@ def test_the_projects_recipes_cover_the_paper_and_keep_their_roles_apart(preset)
     paths = [*(folder / preset).glob("*.toml"), *(folder / "weights").glob("*.toml")]
     recipes = [Recipe.from_toml(path, **{"source": "captures"} if path.stem == "sf" else {}) for path in paths]
     assert len({(recipe.system, recipe.seed) for recipe in recipes}) == len(recipes)
-    assert {path.stem for path in paths} >= set(
-        ["adv", "bur", "liq", "smo", "advd", "liqn", "sha", "wav", "iso", "cha", "mhd", "tra", "sf"]
-    )
+    assert {path.stem for path in (folder / preset).iterdir()} >= {*NAMES} - {"clouds", "winds", "cutouts"}
 
 
 def test_the_fields_of_a_simulation_are_stored_and_held_out_together(tmp_path):

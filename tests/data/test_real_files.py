@@ -78,8 +78,8 @@ def test_noisier_and_more_shifted_copies_are_further(real_files, metric):
     field = np.asarray(jvolsim.read_field(real_files / "sperr/vorticity.128_128_41", shape=(41, 128, 128)))
     distance, noise = metric.against(field), np.random.default_rng(0).normal(0, field.std(), field.shape)
     assert np.all(np.diff([distance(field + amount * noise) for amount in (0, 0.01, 0.1, 0.3, 1)]) > 0)
-    # Along the first axis, where the field changes fastest, the shipped weights level off after 4 cells.
-    for axis, shifts in enumerate([(0, 1, 2, 3, 4), (0, 1, 2, 4, 8, 16), (0, 1, 2, 4, 8, 16)]):
+
+    for axis, shifts in enumerate([(0, 1, 2, 4, 8), (0, 1, 2, 4, 8, 16), (0, 1, 2, 4, 8, 16)]):
         assert np.all(np.diff([distance(np.roll(field, cells, axis)) for cells in shifts]) > 0)
 
 

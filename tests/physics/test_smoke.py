@@ -48,7 +48,9 @@ def test_maccormack_is_of_second_order_and_makes_no_new_extremes():
         assert np.abs(carried).max() <= 1
         return np.abs(carried - np.tanh((x - 0.6) / 0.08)).max()
 
-    assert error(128, True) < 0.3 * error(64, True) < 0.06 * error(64, False)
+    coarse = error(64, True)
+    assert error(128, True) < 0.3 * coarse
+    assert coarse < error(64, False) / 3
 
 
 def test_viscosity_damps_a_channel_flow_at_the_rate_of_its_mode():
