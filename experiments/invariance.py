@@ -29,7 +29,8 @@ def main(lab: Lab) -> None:
     for dataset in map(lab.dataset, (*VALIDATION, *lab.tests)):
         for index in rng.integers(len(dataset), size=PAIRS[lab.preset]):
             pair = scoring.normalise(rng.choice(dataset.read(int(index)), 2, replace=False))
-            pairs.append(np.broadcast_to(pair, (*pair.shape[:-1], 3)))
+            # Equal fields have no distance to deviate from.
+            pairs += [np.broadcast_to(pair, (*pair.shape[:-1], 3))] * (not np.array_equal(*pair))
     metrics = {name: lab.trained(name, dataclasses.replace(lab.settings, network=VARIANTS[name])) for name in TRAINED}
     metrics["shipped"] = load_metric()
     changes = {"angle": (_turned, ANGLES[lab.preset]), "scale": (_scaled, FACTORS[lab.preset])}

@@ -71,7 +71,9 @@ def _degraded(field: np.ndarray) -> Iterator[tuple[str, np.ndarray]]:
 def _spread(metric: Metric, pairs: list[np.ndarray], turn: Callable[..., np.ndarray]) -> str:
     """Over all 48 turns and mirrorings of a cube."""
     symmetries = list(itertools.product(itertools.permutations(range(3)), itertools.product((1, -1), repeat=3)))
-    distances = np.array([[metric(turn(a, *how), turn(b, *how)) for how in symmetries] for a, b in pairs])
+    distances = np.array(
+        [[metric(turn(a, *how), turn(b, *how)) for how in symmetries] for a, b in pairs if (a != b).any()]
+    )
     return f"{100 * np.mean(distances.std(axis=1) / distances.mean(axis=1)):.2f}"
 
 

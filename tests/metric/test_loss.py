@@ -4,7 +4,7 @@ import pytest
 import scipy.optimize
 import scipy.stats
 from numpy.testing import assert_allclose
-from samples import smooth
+from samples import noisy, smooth
 
 from jvolsim.metric import Architecture, CorrelationLoss, Weights, pairs, scoring, similarity
 
