@@ -19,5 +19,5 @@ def track(items: Collection[T], task: str) -> Iterator[T]:
     for done, item in enumerate(items):
         report(task, done / len(items), f"({done} of {len(items)})")
         yield item
-    if items:
+    if len(items):
         report(task, 1, f"({len(items)} of {len(items)})")

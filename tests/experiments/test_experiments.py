@@ -39,7 +39,7 @@ def lab(tmp_path_factory):
         ("loss_study", {"CASES": [(2, 5, True, False)]}, "| b=2 v=5 RM |"),
         (
             "invariance",
-            {"TRAINED": ["4 scales"], "FACTORS": {"small": [1]}, "ANGLES": {"small": [0, 45]}},
+            {"TRAINED": ["4 scales"], "FACTORS": {"small": [1]}, "ANGLES": {"small": np.array([0, 45])}},
             "| shipped |",
         ),
         ("case_study", {"SPANS": {"small": dict.fromkeys("abc", (6, 100))}, "OWN_SIZE": 8}, "| c |"),
