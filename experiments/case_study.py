@@ -16,7 +16,7 @@ from jvolsim import progress
 from jvolsim.data import jhtdb
 from jvolsim.metric import Metric, load_metric, scoring, similarity
 from jvolsim.physics import turbulence
-from jvolsim.training.metric_task import digest
+from jvolsim.training.run import digest
 
 SPANS = {
     "small": {"short": (40, 1), "medium": (40, 10), "long": (40, 100)},

@@ -12,7 +12,7 @@ from experiments.lab import VALIDATION, Lab, launch
 from jvolsim import progress
 from jvolsim.data.cutouts import resized
 from jvolsim.metric import VARIANTS, Metric, load_metric, scoring
-from jvolsim.training.metric_task import digest
+from jvolsim.training.run import digest
 
 Change = Callable[[np.ndarray, float, int], np.ndarray]
 """From a field, an amount, and the number of its pair."""

@@ -10,7 +10,8 @@ from matplotlib.figure import Figure
 from experiments.lab import Lab
 from jvolsim.data.store import Dataset
 from jvolsim.metric import scoring
-from jvolsim.training import evaluation, metric_task
+from jvolsim.training import evaluation
+from jvolsim.training.run import digest
 
 ALL = "All"
 
@@ -57,10 +58,10 @@ def title(name: str) -> str:
 def score(lab: Lab, measure: Any, datasets: Sequence[Dataset]) -> Estimate:
     """On data sets pooled. `measure` is a function of a sequence's frames, or a pytree with `pairwise`."""
     is_learned = hasattr(measure, "pairwise")
-    name, function = (metric_task.digest(measure), measure.pairwise) if is_learned else (measure.__name__, measure)
+    name, function = (digest(measure), measure.pairwise) if is_learned else (measure.__name__, measure)
 
     def matrices(dataset: Dataset) -> np.ndarray:
-        content = metric_task.digest([str(dataset.attributes), dataset.read(0)])
+        content = digest([str(dataset.attributes), dataset.read(0)])
         return lab.remembered(f"{name}/{content}", lambda: evaluation.distances(function, dataset, dataset.path.name))
 
     pooled = [matrix for dataset in datasets for matrix in matrices(dataset)]

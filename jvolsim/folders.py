@@ -1,12 +1,15 @@
 """Folders that jvolsim writes and comes back to: data sets and runs. A JSON file in each says what it is."""
 
+import contextlib
 import json
 import os
-from collections.abc import Mapping
+import zipfile
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
 _UNFINISHED = ".part"
+_MALFORMED = (ValueError, TypeError, LookupError, AttributeError, OverflowError, EOFError, zipfile.BadZipFile)
 
 
 def write_whole(path: Path, content: bytes) -> None:
@@ -28,6 +31,23 @@ def read_json(path: Path) -> Any:
         return json.loads(path.read_bytes())
     except ValueError as error:
         raise ValueError(f"{path} is damaged: {error}") from error
+
+
+def npz_holds(path: Path, array: str) -> bool:
+    if path.suffix != ".npz" or not zipfile.is_zipfile(path):
+        return False
+    with zipfile.ZipFile(path) as archive:
+        return f"{array}.npy" in archive.namelist()
+
+
+@contextlib.contextmanager
+def explained(file: object, kind: str) -> Iterator[None]:
+    """Turns whatever a file of the wrong kind causes into an error that says so."""
+    try:
+        yield
+    except _MALFORMED as error:
+        cause = f"it lacks {error}" if isinstance(error, KeyError) else error
+        raise ValueError(f"{file} cannot be read as {kind}: {cause}") from error
 
 
 def require_unused(folder: Path, kind: str) -> None:

@@ -2,14 +2,11 @@
 
 import gc
 import importlib
-import os
 import sys
 from collections.abc import Callable, Sequence
 from typing import Any
 
-import platformdirs
-
-from jvolsim.cli import console
+from jvolsim.cli import console, process
 
 _COMMANDS = {
     "demo": ("demo", "Rank degraded copies of a flow beside MSE, and write a report"),
@@ -17,12 +14,14 @@ _COMMANDS = {
     "inspect": ("inspect", "Show what a file, a data set or a run holds"),
     "generate": ("generate", "Simulate a data set, or cut one from your files"),
     "train metric": ("train_metric", "Train the metric on data sets"),
-    "evaluate": ("evaluate", "Score a metric on data sets, beside its baselines"),
+    "train surrogate": ("train_surrogate", "Train a network to step your trajectories forward"),
+    "evaluate": ("evaluate", "Score a metric or a surrogate, beside its baselines"),
+    "rollout": ("rollout", "Predict forward with a surrogate"),
 }
 _USAGE = "\n".join(
     [
-        "usage: jvolsim COMMAND [--help] ...\n\nA learned distance between simulated fields.\n",
-        *(f"  {name:14}{summary}" for name, (_, summary) in _COMMANDS.items()),
+        "usage: jvolsim COMMAND [--help] ...\n\nA learned distance between simulated fields, and networks that step them forward.\n",
+        *(f"  {name:17}{summary}" for name, (_, summary) in _COMMANDS.items()),
     ]
 )
 _UNUSABLE_INPUT = (ValueError, OSError, ModuleNotFoundError, FloatingPointError, MemoryError)
@@ -32,20 +31,24 @@ def run() -> None:
     """The program."""
     # Importing JAX and tracing make a million lasting objects, which the collector would walk again and again.
     gc.set_threshold(100_000)
+    if sys.argv[1:2] == ["train"]:
+        process.keep_memory()
+    if sys.argv[1:3] == ["train", "surrogate"]:
+        process.split_cores()
     status = main()
     gc.freeze()
     sys.exit(status)
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    """Returns the exit status: 0, 1 for a candidate that fails, or 2 for input that cannot be used."""
+    """Returns the exit status: 0, 1 for a candidate or a rollout that fails, or 2 for input that cannot be used."""
     words = list(sys.argv[1:] if argv is None else argv)
     name = next((name for name in _COMMANDS if words[: len(name.split())] == name.split()), None)
     if name is None:
         asked = words[-1:] in (["-h"], ["--help"])
         print(_USAGE, file=sys.stdout if asked else sys.stderr)
         return 0 if asked else 2
-    keep_compiled_code()
+    process.keep_compiled_code()
     module = importlib.import_module(f"{__name__}.{_COMMANDS[name][0]}")
     choose = getattr(module, "with_defaults", lambda _: module.main)
     return execute(choose, words[len(name.split()) :], f"jvolsim {name}")
@@ -64,17 +67,3 @@ def execute(choose: Callable[[Sequence[str]], Callable[..., Any]], words: Sequen
         return 2
     except KeyboardInterrupt:
         return 130
-
-
-def keep_compiled_code() -> None:
-    """Turns on JAX's cache, in a folder that only the user can write to: whoever can, could run code here."""
-    folder = platformdirs.user_cache_path("jvolsim") / "jax"
-    try:
-        folder.mkdir(parents=True, exist_ok=True, mode=0o700)
-        status = folder.stat()
-    except OSError:
-        return
-    if os.name != "posix" or (status.st_uid == os.getuid() and not status.st_mode & 0o022):
-        os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(folder))
-        os.environ.setdefault("JAX_COMPILATION_CACHE_MAX_SIZE", str(2**30))
-        os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0.05")

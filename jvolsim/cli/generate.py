@@ -15,6 +15,8 @@ def main(
     count: int | None = None,
     size: int | None = None,
     seed: int | None = None,
+    frames: int | None = None,
+    constants: dict[str, float] | None = None,
     probes: int | None = None,
     source: str | None = None,
     field: str | None = None,
@@ -27,15 +29,18 @@ def main(
     scales: tuple[float, ...] | None = None,
     periodic: bool = False,
 ) -> None:
-    """Make sequences of 11 ever more different fields. Run it again to resume.
+    """Make trajectories for a surrogate, or sequences of 11 ever more different fields for the metric. Run it again to resume.
 
     Args:
-        system: A RECIPE.toml, or a name. Simulated: adv, bur, liq, smo, advd, liqn, turbulence. Drawn: sha, wav,
-            clouds, winds. Cut from your --source: cutouts. From JHTDB: iso, cha, mhd, tra. From ScalarFlow: sf.
+        system: A RECIPE.toml, or a name. Trajectories: kolmogorov, smoke2d, smoke3d, shallow-water,
+            hasegawa-wakatani. Simulated sequences: adv, bur, liq, smo, advd, liqn, turbulence. Drawn: sha, wav, clouds,
+            winds. Cut from your --source: cutouts. From JHTDB: iso, cha, mhd, tra. From ScalarFlow: sf.
         out: The data set's folder.
-        count: Sequences of each field. By default the recipe's, or 100.
-        size: Cells along each axis. By default the recipe's, or 32.
+        count: Trajectories, or sequences of each field. By default the recipe's, or 100.
+        size: Cells along the longest axis. By default the recipe's, or 32, or 64 for 2D trajectories.
         seed: Simulated data sets with different seeds share no sequence. By default the recipe's, or 0.
+        frames: Of each trajectory. By default the paper's.
+        constants: Of a trajectory's system, such as `reynolds 500 drag 0.05`.
         probes: Calibrate the steps first, on this many sequences at a time.
         source: For cutouts, a file, or a folder or quoted glob of time steps. For sf, the folder of the captures.
         field: Which field of the source. u,v,w joins components into a vector.
@@ -52,7 +57,7 @@ def main(
     from jvolsim.data.generation import generate
     from jvolsim.data.recipe import Recipe, located
 
-    flags: dict[str, Any] = dict(count=count, size=size, seed=seed, probes=probes)
+    flags: dict[str, Any] = dict(count=count, size=size, seed=seed, frames=frames, constants=constants, probes=probes)
     flags |= dict(source=source and located(source), field=field)
     flags |= dict(shape=parse_shape(shape), dtype=dtype, time_axis=time_axis, channel_axis=channel_axis)
     flags |= dict(offset=offset, jitter=jitter, scales=scales, periodic=periodic or None)
@@ -63,6 +68,7 @@ def main(
         Recipe.from_toml(path, **given) if is_file else Recipe.from_dict({"system": system.lower(), **given}), out
     )
     fields = ", ".join(dataset.attributes["channels"])
+    kind = "trajectories" if dataset.holds_trajectories else "sequences"
     console.say(
-        f"{out} holds {dataset.count} sequences of {fields}: {dataset.grid[0]} frames of {dataset.grid[1:]} cells."
+        f"{out} holds {dataset.count} {kind} of {fields}: {dataset.grid[0]} frames of {dataset.grid[1:]} cells."
     )

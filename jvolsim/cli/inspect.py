@@ -1,6 +1,6 @@
 """jvolsim inspect"""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -24,6 +24,7 @@ def main(path: str, /, *, field: str | None = None, shape: str | None = None, dt
     """
     from jvolsim.data import reading, store
     from jvolsim.metric import storage
+    from jvolsim.surrogate.storage import holds_surrogate
     from jvolsim.training import run
 
     place, sizes = Path(path).expanduser(), parse_shape(shape)
@@ -31,6 +32,8 @@ def main(path: str, /, *, field: str | None = None, shape: str | None = None, dt
         lines = _dataset(place)
     elif run.is_run(place):
         lines = _run(place)
+    elif holds_surrogate(place):
+        lines = _surrogate(place)
     elif storage.holds_weights(place):
         lines = _weights(place)
     else:
@@ -67,18 +70,23 @@ def _dataset(path: Path) -> Iterator[str]:
     attributes, missing = dataset.attributes, set(dataset.missing())
     fields = ", ".join(name + f" ({count} channels)" * (count > 1) for name, count in attributes["channels"].items())
     yield f"Data set of {fields}, format version {attributes['version']}"
-    yield f"{dataset.count} sequences of each, with {dataset.grid[0]} frames of {dataset.grid[1:]} cells"
+    kind = "trajectories" if dataset.holds_trajectories else "sequences"
+    yield f"{dataset.count} {kind} of each, with {dataset.grid[0]} frames of {dataset.grid[1:]} cells"
     shown = {
         key: value
         for key, value in dataset.recipe.items()
         if (value or key == "seed") and key not in ("deltas", "band")
     }
     yield "recipe: " + ", ".join(f"{key} {value}" for key, value in shown.items())
-    noise = "" if attributes["noise"] is None else f"noise {attributes['noise']}; "
-    yield f"{noise}steps: " + ", ".join(f"{name} {step:.3g}" for name, step in attributes["deltas"].items())
-    if stored := [i for i in range(len(dataset)) if dataset.simulation(i) not in missing][:_SAMPLED_SEQUENCES]:
-        mean = np.mean([scoring.mse_correlation(dataset.read(index)) for index in stored])
-        yield f"mean MSE correlation of the first {len(stored)} sequences: {mean:.2f}"
+    if dataset.holds_trajectories:
+        yield "axes: " + ", ".join(next(iter(dataset.fields().values())).dims)
+        yield f"time step: {attributes['time_step']:g}; units: {attributes['units']}; {_wrapped(attributes['periodic'])}"
+    else:
+        noise = "" if attributes["noise"] is None else f"noise {attributes['noise']}; "
+        yield f"{noise}steps: " + ", ".join(f"{name} {step:.3g}" for name, step in attributes["deltas"].items())
+        if stored := [i for i in range(len(dataset)) if dataset.simulation(i) not in missing][:_SAMPLED_SEQUENCES]:
+            mean = np.mean([scoring.mse_correlation(dataset.read(index)) for index in stored])
+            yield f"mean MSE correlation of the first {len(stored)} sequences: {mean:.2f}"
     if missing:
         raise OSError(
             f"Sequence {min(missing)} of {path} is missing ({len(missing)} in all). Run `jvolsim generate` again."
@@ -95,17 +103,45 @@ def _run(path: Path) -> Iterator[str]:
     yield from (
         f"{key}: {value}" for key, value in run.settings.items() if key not in ("data", "validation", "network")
     )
+    best = max(
+        (record for record in records if record.get("score") is not None), key=lambda r: r["score"], default=None
+    )
+    if run.settings["model"] == "surrogate":
+        yield f"data: {run.settings['data']}"
+        if best:
+            yield f"best validation, at step {best['step']}: scaled L2 by step " + " ".join(
+                f"{e:.3g}" for e in best["errors"]
+            )
+            yield from _surrogate(path)
+        return
     for role in ("data", "validation"):
         yield from (
             f"{role}: {r['system']}, {r['count']} sequences of size {r['size']}, seed {r['seed']}"
             for r in run.settings[role]
         )
-    if validations := [record for record in records if record.get("score") is not None]:
-        best = max(validations, key=lambda record: record["score"])
+    if best:
         yield f"best validation score: {best['score']:.4f} at step {best['step']}"
         yield "share of each layer that was active then: " + " ".join(f"{share:.2f}" for share in best["activity"])
     if (path / storage.FILE_NAME).exists():
         yield from _weights(path)
+
+
+def _surrogate(path: Path) -> Iterator[str]:
+    from jvolsim.surrogate import storage
+
+    surrogate, origin = storage.read(path)
+    stepper, scales = surrogate.stepper, surrogate.scales
+    yield f"Surrogate with {surrogate.parameter_count:,} parameters: {stepper.architecture}"
+    step = f"; time step {origin['time_step']:g}" if origin["time_step"] else ""
+    yield f"history {stepper.history}; grid {tuple(origin['grid'])}; {_wrapped(stepper.periodic)}{step}"
+    for name, mean, spread in zip(scales.fields, scales.mean, scales.spread, strict=True):
+        yield f"  {name}: mean {mean:.7g}, spread {spread:.7g}"
+
+
+def _wrapped(periodic: Sequence[bool]) -> str:
+    return "periodic axes: " + (
+        ", ".join(axis for axis, wraps in zip("xyz", periodic, strict=False) if wraps) or "none"
+    )
 
 
 def _weights(path: Path) -> Iterator[str]:

@@ -1,15 +1,15 @@
 """jvolsim train metric"""
 
-import argparse
 import functools
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Literal
 
 from jvolsim.cli import console
+from jvolsim.cli.arguments import recipe_and_run
 from jvolsim.data.published import open_collection
 from jvolsim.metric import load_metric
-from jvolsim.training import metric_settings, run
+from jvolsim.training import metric_settings
 from jvolsim.training.loop import Budget
 from jvolsim.training.metric_settings import Settings
 from jvolsim.training.metric_task import train_metric
@@ -17,13 +17,9 @@ from jvolsim.training.metric_task import train_metric
 
 def with_defaults(words: Sequence[str]) -> Callable[..., None]:
     """`main`, with the settings of the recipe or of the run that these words name as its defaults."""
-    parser = argparse.ArgumentParser(add_help=False, allow_abbrev=False)
-    parser.add_argument("--recipe", nargs="?")
-    parser.add_argument("--out", nargs="?", type=Path)
-    named, _ = parser.parse_known_args(words)
-    if not named.recipe and named.out and run.is_run(named.out):
-        return functools.partial(main, settings=metric_settings.stored(run.Run.open(named.out).settings))
-    return functools.partial(main, settings=metric_settings.RECIPES.get(named.recipe, Settings()))
+    recipe, stored = recipe_and_run(words, "metric")
+    settings = metric_settings.stored(stored) if stored else metric_settings.RECIPES.get(recipe, Settings())
+    return functools.partial(main, settings=settings)
 
 
 def main(

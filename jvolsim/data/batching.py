@@ -10,6 +10,7 @@ from jaxtyping import Float
 
 from jvolsim.data.cutouts import resized
 from jvolsim.data.published import Collection
+from jvolsim.data.shuffling import shuffled
 from jvolsim.metric.scoring import normalise
 
 Frames = Float[np.ndarray, "frame x y z channel"]
@@ -109,8 +110,7 @@ class Batches:
         return np.stack(np.broadcast_arrays(*examples))
 
     def _example(self, number: int) -> Frames:
-        epoch, place = divmod(number, len(self.items))
-        dataset, index = self.items[np.random.default_rng([self.seed, 0, epoch]).permutation(len(self.items))[place]]
+        dataset, index = self.items[shuffled(self.seed, len(self.items), number)]
         rng = np.random.default_rng([self.seed, 1, number])
         frames, shape = dataset.read(index), self._shape(dataset)
         starts = rng.integers(np.subtract(frames.shape[:4], shape) + 1)

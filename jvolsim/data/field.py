@@ -116,6 +116,17 @@ class Field:
             read=lambda box: np.expand_dims(self.read((*box[:axis], *box[axis + 1 :])), axis),
         )
 
+    def repeat(self, dim: str, count: int) -> Self:
+        """With the one cell of an axis `count` times."""
+        axis = self.dims.index(dim)
+
+        def read(box: Box) -> np.ndarray:
+            return np.repeat(self[*box[:axis], :, *box[axis + 1 :]], len(range(count)[box[axis]]), axis)
+
+        return dataclasses.replace(
+            self, shape=(*self.shape[:axis], count, *self.shape[axis + 1 :]), read=read, coords={}
+        )
+
     def mapped(self, function: Callable[[np.ndarray, Box], np.ndarray]) -> Self:
         """With `function` of the values and their box in place of the values."""
         return dataclasses.replace(self, read=lambda box: function(self[box], box))

@@ -1,9 +1,11 @@
 """Fills a data set from its recipe. Each sequence depends on the recipe and its own number alone."""
 
+import contextlib
 import dataclasses
 import functools
 import logging
 from collections.abc import Mapping
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -27,8 +29,14 @@ def generate(recipe: Recipe, path: Path) -> store.Dataset:
     else:
         folders.require_unused(path, "data set")
         dataset = _begin(recipe, maker(), path)
-    for index in progress.track(dataset.missing(verify=True), f"Making {recipe.system}"):
+
+    def make(index: int) -> None:
         dataset.write(index, _sequences(maker(), dataset.attributes["deltas"], index, recipe.seed))
+
+    if missing := dataset.missing(verify=True):
+        with ThreadPoolExecutor(maker().threads) as pool, contextlib.closing(pool.map(make, missing)) as made:  # type: ignore[type-var]
+            for _ in progress.track(missing, f"Making {recipe.system}"):
+                next(made)
     return dataset
 
 
@@ -40,7 +48,7 @@ def _begin(recipe: Recipe, maker: Maker, path: Path) -> store.Dataset:
     first = _sequences(maker, deltas, 0, recipe.seed)
     *grid, _ = next(iter(first.values())).shape
     channels = {name: frames.shape[-1] for name, frames in first.items()}
-    attributes = {"recipe": dataclasses.asdict(recipe), "deltas": deltas, "noise": maker.noise}
+    attributes = {"recipe": dataclasses.asdict(recipe), "deltas": deltas, "noise": maker.noise, **maker.attributes}
     dataset = store.Dataset.create(path, count=recipe.count, grid=grid, channels=channels, **attributes)
     dataset.write(0, first)
     return dataset

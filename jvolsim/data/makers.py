@@ -4,6 +4,7 @@ import dataclasses
 import functools
 import itertools
 import math
+import os
 import zlib
 from collections.abc import Callable, Mapping
 from pathlib import Path
@@ -13,7 +14,7 @@ import jax
 import numpy as np
 from jaxtyping import PRNGKeyArray
 
-from jvolsim.data import cutouts, jhtdb, roles, systems
+from jvolsim.data import cutouts, flows, jhtdb, roles, systems
 from jvolsim.data.cutouts import Cutouts
 from jvolsim.data.field import CHANNEL, TIME, Field
 from jvolsim.data.reading import read_field
@@ -42,11 +43,17 @@ class Maker:
     probes: int = 0
     """Those to calibrate on, where the steps are only a guess."""
     noise: float | None = None
+    attributes: Mapping[str, Any] = dataclasses.field(default_factory=dict)
+    """More for the data set to state."""
+    threads: int = 1
+    """Sequences to make at once."""
 
 
 def maker_of(recipe: Recipe) -> Maker:
     if recipe.system in systems.SYSTEMS:
         return _simulated(recipe)
+    if recipe.system in flows.SYSTEMS:
+        return _trajectories(recipe)
     return {CUTOUTS: _from_files, TURBULENCE: _turbulence, SCALAR_FLOW: _scalar_flow}.get(recipe.system, _from_jhtdb)(
         recipe
     )
@@ -62,6 +69,20 @@ def _simulated(recipe: Recipe) -> Maker:
 
     deltas = recipe.deltas or system.deltas
     return Maker(deltas=deltas, sequences=sequences, noise=noise)
+
+
+def _trajectories(recipe: Recipe) -> Maker:
+    flow = flows.flow_of(recipe.system, recipe.size, recipe.constants)
+    frames = recipe.frames or flows.SYSTEMS[recipe.system].defaults["frames"]
+
+    def sequences(stream: str, index: int, _parameter: str, _delta: float) -> Sequences:
+        return flows.trajectory(_key(recipe, stream, index), flow, frames, f"Trajectory {index} of seed {recipe.seed}")
+
+    stated = {"kind": "trajectories", "time_step": flow.time_step, "units": flow.units, "periodic": flow.periodic}
+    # One small simulation leaves cores idle.
+    return Maker(
+        deltas={TIME: flow.time_step}, sequences=sequences, attributes=stated, threads=min(os.cpu_count() or 1, 8)
+    )
 
 
 def _from_files(recipe: Recipe) -> Maker:

@@ -65,4 +65,8 @@ def open_collection(path: Path) -> Collection:
     """A whole data set of ours, or a part of the authors' tree."""
     if not is_dataset(path) and (published := Published.find(path)):
         return published
-    return Dataset.open(path).complete()
+    if (dataset := Dataset.open(path)).holds_trajectories:
+        raise ValueError(
+            f"{path} holds trajectories for surrogates. `jvolsim generate cutouts` makes sequences of them."
+        )
+    return dataset.complete()

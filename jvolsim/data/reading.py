@@ -5,7 +5,7 @@ import functools
 import glob
 import os
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -28,11 +28,11 @@ def read_field(
     time series, in the order of the numbers in the files' names.
     """
     files, is_series = files_of(path)
-
-    def open_one(file: Path) -> Field:
-        return _choose(file, arrays_in(file, shape, dtype), field)
-
-    return _series(files, open_one) if is_series else open_one(files[0])
+    return (
+        read_series(files, field, shape, dtype)
+        if is_series
+        else choose(files[0], arrays_in(files[0], shape, dtype), field)
+    )
 
 
 def files_of(path: str | os.PathLike[str]) -> tuple[list[Path], bool]:
@@ -52,7 +52,7 @@ def files_of(path: str | os.PathLike[str]) -> tuple[list[Path], bool]:
         raise FileNotFoundError(f"{path} holds no files." if named.is_dir() else f"There is no file {path}.")
     if named.is_dir() and len(stems := sorted({_NUMBER.sub("*", file.name) for file in files})) > 1:
         raise ValueError(f"{path} holds more than one series ({', '.join(stems[:4])}). Name one with a glob.")
-    return sorted(files, key=_by_numbers), True
+    return sorted(files, key=by_numbers), True
 
 
 def arrays_in(file: Path, shape: Shape = None, dtype: Any = None) -> dict[str, Field]:
@@ -70,11 +70,12 @@ def fields_among(arrays: dict[str, Field]) -> dict[str, Field]:
 _NUMBER = re.compile(r"\d+(?:\.\d+)?(?:e[-+]?\d+)?")
 
 
-def _by_numbers(file: Path) -> tuple[list[str], list[float]]:
+def by_numbers(file: Path) -> tuple[list[str], list[float]]:
     return _NUMBER.split(str(file)), [float(number) for number in _NUMBER.findall(str(file))]
 
 
-def _choose(file: Path, arrays: dict[str, Field], wanted: str | Sequence[str] | None) -> Field:
+def choose(file: Path, arrays: dict[str, Field], wanted: str | Sequence[str] | None) -> Field:
+    """The field that `read_field` would open."""
     fields = fields_among(arrays)
     listing = ", ".join(map(repr, fields)) or "none"
 
@@ -116,7 +117,12 @@ def _vector(components: list[Field]) -> Field:
     return dataclasses.replace(joined, name=",".join(part.name for part in parts))
 
 
-def _series(files: list[Path], open_one: Callable[[Path], Field]) -> Field:
+def read_series(files: Sequence[Path], field: str | Sequence[str] | None, shape: Shape, dtype: Any) -> Field:
+    """A field of each file, end to end in time."""
+
+    def open_one(file: Path) -> Field:
+        return choose(file, arrays_in(file, shape, dtype), field)
+
     grid = alignment.Axes.of(_with_time(open_one(files[0])).isel({TIME: 0}))
     assert grid is not None
     axes = alignment.Axes((TIME, *grid.names), ((), *grid.places))

@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any, Self
 
-from jvolsim.data import calibration
+from jvolsim.data import calibration, flows
 from jvolsim.data.jhtdb import FLOWS
 from jvolsim.data.systems import SYSTEMS
 
@@ -22,6 +22,7 @@ _SETTINGS: dict[str, tuple[str, ...]] = {
     CUTOUTS: (*_SAMPLING, *_SCALING, *_READING, "offset", "periodic"),
     **dict.fromkeys(FLOWS, (*_SAMPLING, *_SCALING, "offset")),
     SCALAR_FLOW: ("source",),
+    **dict.fromkeys(flows.SYSTEMS, ("seed", "frames", "constants")),
 }
 """What each system takes beside `count` and `size`."""
 
@@ -32,9 +33,9 @@ NAMES = tuple(_SETTINGS)
 class Recipe:
     system: str
     count: int = 100
-    """Sequences of each field."""
+    """Sequences of each field, or trajectories."""
     size: int = 32
-    """Cells along each axis."""
+    """Cells along the longest axis."""
     seed: int = 0
     """Simulated data sets with different seeds share no sequence."""
     refine: int = 0
@@ -47,6 +48,11 @@ class Recipe:
     """Calibrate each step first, on this many sequences at a time. With 0 the steps are taken as they are."""
     band: tuple[float, float] = calibration.BAND
     """The mean MSE correlation that calibration aims for."""
+
+    # Trajectories.
+    frames: int | None = None
+    constants: Mapping[str, float] = dataclasses.field(default_factory=dict)
+    """Those of the system that differ from the paper's."""
 
     # Method B. `Cutouts` says what these mean.
     offset: Mapping[str, float] = dataclasses.field(default_factory=dict)
@@ -92,7 +98,12 @@ class Recipe:
         known = SYSTEMS[self.system].deltas if self.system in SYSTEMS else ["time"]
         return {
             "count": whole(1, 10**6),
-            "size": whole(8, 256),
+            "size": whole(8, 2048 if self.system in flows.SYSTEMS and self.system != "smoke3d" else 256),
+            "frames": whole(1, 10**6),
+            "constants": (
+                "a table of numbers, 0 or more",
+                lambda table: isinstance(table, Mapping) and all(map(amount[1], table.values())),
+            ),
             "seed": whole(0, 2**31 - 1),
             "refine": whole(0, 2),
             "probes": whole(0, 1000),
@@ -128,7 +139,8 @@ class Recipe:
         if "system" not in entries:
             raise ValueError(f'A recipe must name its system, as in: system = "{NAMES[0]}"')
         settings: dict[str, Any] = {k: tuple(v) if isinstance(v, list) else v for k, v in entries.items()}
-        return cls(**settings)
+        system = flows.SYSTEMS.get(str(entries["system"]))
+        return cls(**{**(system.defaults if system else {}), **settings})
 
     @classmethod
     def from_toml(cls, path: Path, **overrides: Any) -> Self:

@@ -1,6 +1,10 @@
-"""Data sets on disk: a zarr v3 group that xarray opens, with an array for each field and a chunk for each sequence."""
+"""Data sets on disk: a zarr v3 group that xarray opens, with an array for each field.
+
+A chunk is one of the metric's sequences, or one frame of a trajectory.
+"""
 
 import dataclasses
+import functools
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, Self
@@ -10,6 +14,7 @@ import tensorstore as ts
 from jaxtyping import Float
 
 from jvolsim import folders
+from jvolsim.data.field import CHANNEL, TIME, Box, Field
 
 FORMAT_VERSION = 2
 FORMAT = "jvolsim-dataset"
@@ -61,8 +66,33 @@ class Dataset:
 
     @property
     def grid(self) -> tuple[int, ...]:
-        """Frames, x, y and z."""
+        """Frames, and cells along each axis."""
         return tuple(self.attributes["grid"])
+
+    @property
+    def holds_trajectories(self) -> bool:
+        """Those are frames in time, with two or three space axes, and state their `time_step` and `periodic` axes."""
+        return self.attributes.get("kind") == "trajectories"
+
+    def fields(self) -> dict[str, Field]:
+        """Of trajectories, each as (trajectory, time, *space, channel)."""
+
+        def read(array: ts.TensorStore, box: Box) -> np.ndarray:
+            try:
+                return array[box].read().result()
+            except ValueError as error:
+                raise self._lacks(box[0].start) from error
+
+        return {
+            name: Field(
+                name=name,
+                dims=array.domain.labels,
+                shape=array.shape,
+                dtype=np.dtype("f4"),
+                read=functools.partial(read, array),
+            )
+            for name, array in self._arrays.items()
+        }
 
     def __len__(self) -> int:
         return self.count * len(self._arrays)
@@ -76,10 +106,16 @@ class Dataset:
         except ValueError as error:
             raise self._lacks(self.simulation(index)) from error
 
-    def write(self, simulation: int, sequences: Mapping[str, Float[np.ndarray, "frame x y z _channel"]]) -> None:
-        """Stores all of each sequence or, if the process is killed, none of it."""
+    def write(
+        self,
+        simulation: int,
+        sequences: Mapping[str, Float[np.ndarray, "frame *space _channel"]],
+        *,
+        first_frame: int = 0,
+    ) -> None:
+        """Stores all of each chunk or, if the process is killed, none of it."""
         for name, array in self._arrays.items():
-            array[simulation].write(sequences[name]).result()
+            array[simulation, first_frame : first_frame + len(sequences[name])].write(sequences[name]).result()
 
     def missing(self, *, verify: bool = False) -> list[int]:
         """The simulations that are not wholly stored. `verify` reads them all, and so finds damaged ones too."""
@@ -108,7 +144,9 @@ def is_dataset(path: Path) -> bool:
 def _spec(path: Path, attributes: Mapping[str, Any], field: str) -> dict[str, Any]:
     shape = [attributes["count"], *attributes["grid"], attributes["channels"][field]]
     # To xarray an axis has one length in all arrays.
-    last = "component" if shape[-1] > min(attributes["channels"].values()) else "channel"
+    last = "component" if shape[-1] > min(attributes["channels"].values()) else CHANNEL
+    in_time = attributes.get("kind") == "trajectories"
+    names = [*(("trajectory", TIME) if in_time else ("sequence", "frame")), *"xyz"[: len(shape) - 3], last]
     return {
         "driver": "zarr3",
         "kvstore": {"driver": "file", "path": str(path.resolve() / field)},
@@ -117,8 +155,11 @@ def _spec(path: Path, attributes: Mapping[str, Any], field: str) -> dict[str, An
         "metadata": {
             "shape": shape,
             "data_type": "float32",
-            "dimension_names": ["sequence", "frame", "x", "y", "z", last],
-            "chunk_grid": {"name": "regular", "configuration": {"chunk_shape": [1, *shape[1:]]}},
+            "dimension_names": names,
+            "chunk_grid": {
+                "name": "regular",
+                "configuration": {"chunk_shape": [1, 1 if in_time else shape[1], *shape[2:]]},
+            },
             "codecs": [{"name": "bytes", "configuration": {"endian": "little"}}, {"name": "crc32c"}],
             # Other readers fill a missing chunk in silence, and NaN cannot pass for data.
             "fill_value": "NaN",

@@ -110,24 +110,17 @@ def variation_of_information(pair: Pair) -> float:
 
 def spectra(pair: Pair) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Frequencies in cycles a cell, and each field's mean power in shells around them, under a Hann window."""
-    import scipy.fft
-    import scipy.signal
+    from jvolsim.spectra import by_shell, power
 
-    totals: Any = 0
-    for *fields, _ in pair.windows():
-        grid = fields[0].shape[:3]
-        taper = functools.reduce(np.multiply.outer, (scipy.signal.get_window("hann", size) for size in grid))
-        radius = np.sqrt(functools.reduce(np.add.outer, (np.fft.fftfreq(size) ** 2 for size in grid)))
-        shells = np.rint(radius * max(grid)).astype(int).ravel()
-        sums = [np.bincount(shells)]
-        for values in map(pair.unit, fields):
-            power = np.zeros(grid)
-            for channel in np.moveaxis(values, -1, 0):
-                mean = np.nansum(channel) / max(np.isfinite(channel).sum(), 1)
-                power += np.abs(scipy.fft.fftn(np.nan_to_num(channel - mean) * taper, norm="ortho")) ** 2
-            sums.append(np.bincount(shells, power.ravel()))
-        totals = totals + np.array(sums)[:, 1 : max(grid) // 2 + 1]
-    return np.arange(1, totals.shape[1] + 1) / max(grid), totals[1] / totals[0], totals[2] / totals[0]
+    def of(values: np.ndarray) -> np.ndarray:
+        channels = np.moveaxis(values, -1, 0)
+        means = (np.nansum(channel) / max(np.isfinite(channel).sum(), 1) for channel in channels)
+        powers = (power(np.nan_to_num(c - mean), [False] * 3) for c, mean in zip(channels, means, strict=True))
+        return by_shell(functools.reduce(np.add, powers))
+
+    found = [([of(pair.unit(field)) for field in fields], max(fields[0].shape[:3])) for *fields, _ in pair.windows()]
+    first, second = np.mean([both for both, _ in found], axis=0)
+    return np.arange(1, len(first) + 1) / found[0][1], first, second
 
 
 def spectral(pair: Pair) -> float:

@@ -16,9 +16,9 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
-from jvolsim import nn
-from jvolsim.metric import scoring, storage, torch_file
-from jvolsim.metric.weights import flat_axis, root, stretch
+from jvolsim import folders, nn
+from jvolsim.metric import scoring, torch_file
+from jvolsim.metric.weights import flat_axis, stretch
 
 Images = Float[Array, "image h w 3"]
 
@@ -47,7 +47,7 @@ class ImageMetric(flax.struct.PyTreeNode):
     def _of_slices(self, slices: Float[Array, "frame image h w 3"]) -> Float[Array, "frame frame"]:
         features = jax.lax.map(self._features, slices)
         squared = jax.lax.map(lambda own: jnp.sum((features - own[None]) ** 2, axis=-1), features)
-        return jnp.mean(squared if self.variances is None else root(squared), axis=-1)
+        return jnp.mean(squared if self.variances is None else nn.root(squared), axis=-1)
 
     def _features(self, images: Images) -> Float[Array, "image feature"]:
         """Weighted such that the sum of their squared differences is LPIPS, or the square of LSiM."""
@@ -70,7 +70,7 @@ class ImageMetric(flax.struct.PyTreeNode):
 
 def load_lsim(path: str | os.PathLike[str]) -> ImageMetric:
     """From its authors' LSiM.pth."""
-    with storage.explained(path, "LSiM's weights"):
+    with folders.explained(path, "LSiM's weights"):
         content = torch_file.read(Path(path).expanduser())
         state, counts = content["stateDict"], content["normCount"]
         layers = [_layer(state, f"basenet.slice{i + 1}.{int(i in (1, 2))}", f"lin{i}.1") for i in range(5)]
@@ -81,7 +81,7 @@ def load_lsim(path: str | os.PathLike[str]) -> ImageMetric:
 
 def load_lpips(*paths: str | os.PathLike[str]) -> ImageMetric:
     """From a saved `lpips.LPIPS(net="alex").state_dict()`, or torchvision's AlexNet and that package's alex.pth."""
-    with storage.explained(
+    with folders.explained(
         " with ".join(map(str, paths)), "LPIPS's weights, which are AlexNet's and five linear layers"
     ):
         state = functools.reduce(

@@ -20,7 +20,7 @@ from jvolsim.metric import alignment, explanation, inputs, pairs, streaming
 from jvolsim.metric.explanation import Explanation
 from jvolsim.metric.inputs import ArrayLike, Layout, ValueRange
 from jvolsim.metric.scaling import Request, Sample
-from jvolsim.metric.weights import Maps, Weights, root
+from jvolsim.metric.weights import Maps, Weights
 
 
 class Metric(flax.struct.PyTreeNode):
@@ -165,7 +165,7 @@ def _features(weights: Weights, fields: Float[Array, "sample x y z c"]) -> Maps:
 
 @jax.jit
 def _distance(weights: Weights, features: list[Maps], scaled: _Scaled) -> Array:
-    return root(scaled.layout.merge(scaled.weight * _each(weights.squared_distance, *features)))
+    return nn.root(scaled.layout.merge(scaled.weight * _each(weights.squared_distance, *features)))
 
 
 @jax.jit
@@ -179,7 +179,7 @@ def _explain(weights: Weights, features: list[Maps], scaled: _Scaled) -> Explana
         return weight * explanation.spread(jnp, densities, gaps, cells), weight * scales
 
     cells, scales = map(layout.merge, _each(parts, features, scaled.fields, scaled.counted, scaled.weight))
-    return Explanation(root(scales.sum(axis=-1)), cells.reshape(layout.cells), scales)
+    return Explanation(nn.root(scales.sum(axis=-1)), cells.reshape(layout.cells), scales)
 
 
 @jax.jit
@@ -203,6 +203,6 @@ def _pairwise(weights: Weights, groups: list[tuple[list[Array], Array]], layout:
     upper = jnp.zeros((taken, taken, *layout.batch), jnp.float32)
     if taken > 1:
         squared = _each(lambda *sample: pairs.between(weights, list(sample), layout.sample), *features)
-        distances = root(layout.merge(squared / shares[0][:, None]))
+        distances = nn.root(layout.merge(squared / shares[0][:, None]))
         upper = upper.at[np.triu_indices(taken, 1)].set(jnp.moveaxis(distances, -1, 0))
     return (upper + upper.swapaxes(0, 1))[:count, :count]

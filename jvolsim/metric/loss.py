@@ -9,8 +9,9 @@ import numpy as np
 from jax import lax
 from jaxtyping import Array, Float, PRNGKeyArray
 
+from jvolsim import nn
 from jvolsim.metric import pairs, resampling, similarity
-from jvolsim.metric.weights import Weights, root
+from jvolsim.metric.weights import Weights
 
 Distances = Float[Array, " pairs"]
 
@@ -66,7 +67,7 @@ class CorrelationLoss:
             return present * (sliced(values) - lax.stop_gradient(mean)[:, None])
 
         d, g = centred(predicted), centred(jnp.asarray(target))
-        spread = root(jnp.sum(d**2, axis=1) * jnp.sum(g**2, axis=1))
+        spread = nn.root(jnp.sum(d**2, axis=1) * jnp.sum(g**2, axis=1))
         r = jnp.sum(d * g, axis=1) / lax.select(spread == 0, jnp.ones_like(spread), spread)
         if not self.aggregate:
             return r
@@ -93,7 +94,7 @@ class CorrelationLoss:
         is_sliced = self.slice_size is not None and self.slice_size < len(target)
         measure = pairs.one_by_one if (is_sliced if self.low_memory is None else self.low_memory) else pairs.all_at_once
         squared = measure(weights, shown, dropout=dropout_key if self.dropout else None)
-        predicted = root(squared[np.triu_indices(len(shown), 1)[1] < count])
+        predicted = nn.root(squared[np.triu_indices(len(shown), 1)[1] < count])
         order = jax.random.permutation(shuffle_key, len(target))
         loss = self.of_distances(predicted[order], target[order])
         return loss + self._detail_penalty(squared[count - 2 : count], shown) if self.detail else loss

@@ -1,19 +1,17 @@
 """Weights on disk: our own .npz, and the authors' .pth."""
 
-import contextlib
 import dataclasses
 import functools
 import io
 import json
 import os
-import zipfile
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import jax
 import numpy as np
 
+from jvolsim import folders
 from jvolsim.metric import torch_file
 from jvolsim.metric.interface import Metric
 from jvolsim.metric.networks import Architecture
@@ -24,7 +22,6 @@ FILE_NAME = "weights.npz"
 """What a run folder calls its best weights."""
 
 _SHIPPED = Path(__file__).with_name(FILE_NAME)
-_MALFORMED = (ValueError, TypeError, LookupError, AttributeError, OverflowError, EOFError, zipfile.BadZipFile)
 
 
 def load_metric(source: str | os.PathLike[str] | None = None) -> Metric:
@@ -34,10 +31,7 @@ def load_metric(source: str | os.PathLike[str] | None = None) -> Metric:
 
 def holds_weights(path: Path) -> bool:
     """Whether a file is meant as weights, and not as a field."""
-    if path.suffix == ".npz" and zipfile.is_zipfile(path):
-        with zipfile.ZipFile(path) as archive:
-            return "block0/conv0/kernel.npy" in archive.namelist()
-    return path.suffix in (".pth", ".pt")
+    return folders.npz_holds(path, "block0/conv0/kernel") or path.suffix in (".pth", ".pt")
 
 
 def serialise(weights: Weights) -> bytes:
@@ -54,16 +48,6 @@ def serialise(weights: Weights) -> bytes:
     return file.getvalue()
 
 
-@contextlib.contextmanager
-def explained(file: object, kind: str) -> Iterator[None]:
-    """Turns whatever a file of the wrong kind causes into an error that says so."""
-    try:
-        yield
-    except _MALFORMED as error:
-        cause = f"it lacks {error}" if isinstance(error, KeyError) else error
-        raise ValueError(f"{file} cannot be read as {kind}: {cause}") from error
-
-
 @functools.cache
 def _shipped() -> Metric:
     return _load(_SHIPPED)
@@ -73,7 +57,7 @@ def _load(path: Path) -> Metric:
     file = path / FILE_NAME if path.is_dir() else path
     if not file.is_file():
         raise FileNotFoundError(f"There are no metric weights at {file}.")
-    with explained(file, "metric weights"):
+    with folders.explained(file, "metric weights"):
         weights = _read_own(file) if file.suffix == ".npz" else _read_authors(file)
     # The first call may come from inside a jitted function, whose tracers must not end up in the cache.
     with jax.ensure_compile_time_eval():

@@ -112,12 +112,6 @@ def rows(layer: Float[Array, "x y z c"]) -> Float[Array, "x y zc"]:
     return layer.reshape(*layer.shape[:2], -1)
 
 
-def root(squared: Float[Array, "*shape"]) -> Float[Array, "*shape"]:
-    """A square root whose slope at 0 is 0, not infinite. NaN stays NaN."""
-    zero = squared == 0
-    return jnp.where(zero, 0, jnp.sqrt(jnp.where(zero, 1, squared)))
-
-
 @jax.jit
 def _moments(weights: Weights, field: Field) -> list[Float[Array, "2 _c"]]:
     return [jnp.stack([layer.mean((0, 1, 2)), layer.var((0, 1, 2))]) for layer in weights.features(field)]

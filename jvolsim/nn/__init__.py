@@ -1,6 +1,22 @@
 """The layers that all networks share. No other package knows which device it runs on."""
 
-from jvolsim.nn._layers import Conv, average_pool, convolve, max_pool
-from jvolsim.nn._threads import gains_from_threads, side_by_side
+from jvolsim.nn._activations import gelu, root
+from jvolsim.nn._convolution import convolve
+from jvolsim.nn._layers import Conv, Depthwise, NormGelu, Transposed
+from jvolsim.nn._pooling import average_pool, max_pool
+from jvolsim.nn._threads import examples_at_once, gains_from_threads, side_by_side
 
-__all__ = ["Conv", "average_pool", "convolve", "gains_from_threads", "max_pool", "side_by_side"]
+__all__ = [
+    "Conv",
+    "Depthwise",
+    "NormGelu",
+    "Transposed",
+    "average_pool",
+    "convolve",
+    "examples_at_once",
+    "gains_from_threads",
+    "gelu",
+    "max_pool",
+    "root",
+    "side_by_side",
+]

@@ -5,15 +5,18 @@ function for each back end, told which is unknown, is the whole calculus of the 
 """
 
 import dataclasses
+import functools
 import math
+from collections.abc import Callable
 from typing import Literal
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import lax
 from jaxtyping import Array
 
-from jvolsim.nn import _folding
+from jvolsim.nn import _folding, _rows, _tiles
 from jvolsim.nn._geometry import Geometry
 
 Role = Literal["input", "kernel", "output"]
@@ -33,6 +36,8 @@ def result_shape(first: tuple[int, ...], second: tuple[int, ...], unknown: Role,
 
 def native(first: Array, second: Array, *, unknown: Role, geometry: Geometry, precision: lax.PrecisionLike) -> Array:
     """XLA's own convolution and transposes, which a GPU hands to cuDNN."""
+    if any(geometry.periodic):
+        return _unwrapped(native, first, second, unknown, geometry, precision)
     space = "XYZ"[: len(geometry.inputs)]
     layouts = (f"N{space}C", f"{space}IO", f"N{space}C")
 
@@ -50,6 +55,10 @@ def native(first: Array, second: Array, *, unknown: Role, geometry: Geometry, pr
 
 def folded(first: Array, second: Array, *, unknown: Role, geometry: Geometry, precision: lax.PrecisionLike) -> Array:
     """The CPU's path. It always works in the full precision of its type."""
+    if set(geometry.taps) == {3} and set(geometry.strides) == {1} and set(geometry.padding) == {(1, 1)}:
+        return _three_taps(first, second, unknown, geometry, precision)
+    if any(geometry.periodic):
+        return _unwrapped(folded, first, second, unknown, geometry, precision)
     if len(geometry.inputs) == 2:
         # A batch of planes is one volume, with a kernel of one tap along x.
         volume = Geometry(
@@ -61,6 +70,38 @@ def folded(first: Array, second: Array, *, unknown: Role, geometry: Geometry, pr
         return folded(first[None], second[None], unknown=unknown, geometry=volume, precision=precision)[0]
     solve = {"output": _folding.convolve, "input": _input_gradient, "kernel": _folding.kernel_gradient}[unknown]
     return solve(first, second, geometry)
+
+
+def _three_taps(first: Array, second: Array, unknown: Role, geometry: Geometry, precision: lax.PrecisionLike) -> Array:
+    if unknown == "input":
+        first, second = second, jnp.flip(first, range(first.ndim - 2)).mT
+    tiled = precision is None and _tiles.pay(geometry, len(first), first.shape[-1], second.shape[-1])
+    method = _tiles if tiled else _rows
+    return (method.kernel_gradient if unknown == "kernel" else method.convolve)(first, second, geometry)
+
+
+def _unwrapped(
+    backend: Callable[..., Array],
+    first: Array,
+    second: Array,
+    unknown: Role,
+    geometry: Geometry,
+    precision: lax.PrecisionLike,
+) -> Array:
+    """For a back end that can only pad with zeros: the cells that wrap around become part of its input."""
+    wrapped = np.multiply(geometry.padding, np.array(geometry.periodic)[:, None])
+    plain = dataclasses.replace(
+        geometry,
+        inputs=tuple((geometry.inputs + wrapped.sum(axis=1)).tolist()),
+        padding=tuple(map(tuple, (geometry.padding - wrapped).tolist())),
+        periodic=(False,) * len(wrapped),
+    )
+    solve = functools.partial(backend, unknown=unknown, geometry=plain, precision=precision)
+    wrap = functools.partial(jnp.pad, pad_width=[(0, 0), *wrapped.tolist(), (0, 0)], mode="wrap")
+    if unknown != "input":
+        return solve(wrap(first), second)
+    like = jnp.zeros_like(second, shape=result_shape(first.shape, second.shape, unknown, geometry))
+    return jax.linear_transpose(wrap, like)(solve(first, second))[0]
 
 
 def _input_gradient(kernel: Array, cotangent: Array, geometry: Geometry) -> Array:

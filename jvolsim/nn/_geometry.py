@@ -8,12 +8,14 @@ Padding = tuple[tuple[int, int], ...]
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Geometry:
-    """A zero-padded convolution of (batch, *inputs, channel) with a kernel (*taps, in, out). One entry an axis."""
+    """A convolution of (batch, *inputs, channel) with a kernel (*taps, in, out). One entry an axis."""
 
     inputs: Sizes
     taps: Sizes
     strides: Sizes
     padding: Padding
+    periodic: tuple[bool, ...] = ()
+    """The axes whose padding wraps around. That of the others is zeros."""
 
     @property
     def outputs(self) -> Sizes:

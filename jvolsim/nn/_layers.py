@@ -1,4 +1,4 @@
-"""Convolution and pooling, channels last, in 2D and 3D."""
+"""Layers with parameters. They start as in PyTorch, on which both papers rely."""
 
 import functools
 import math
@@ -7,52 +7,16 @@ from collections.abc import Sequence
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import lax
-from jaxtyping import Array, Float
+from jaxtyping import Array
 
-from jvolsim.nn import _primitive
-from jvolsim.nn._geometry import Geometry
-
-Fields = Float[Array, "batch *_space _c"]
-
-
-def convolve(
-    x: Fields,
-    kernel: Float[Array, "*taps c_in c_out"],
-    *,
-    stride: int = 1,
-    padding: int | None = None,
-    periodic: bool | Sequence[bool] = False,
-    precision: lax.PrecisionLike = None,
-) -> Fields:
-    """y[b, p, o] = Σ_{t, i} x[b, stride·p + t - padding, i] · kernel[t, i, o], as `lax.conv_general_dilated` gives it.
-
-    `padding` is the number of cells added at each end of each axis, by default (taps - 1) // 2. They are zeros, or
-    wrap around on the axes that `periodic` marks.
-    """
-    taps, rank = kernel.shape[:-2], kernel.ndim - 2
-    if rank not in (2, 3) or x.ndim != kernel.ndim or x.shape[-1] != kernel.shape[-2]:
-        raise ValueError(
-            f"Expected (batch, *space, in) and a kernel (*taps, in, out) in 2D or 3D, got {x.shape} and {kernel.shape}."
-        )
-    wraps = (periodic,) * rank if isinstance(periodic, bool) else tuple(periodic)
-    if len(wraps) != rank:
-        raise ValueError(f"periodic needs one entry for each of the {rank} space axes, got {wraps}.")
-    widths = [(size - 1) // 2 if padding is None else padding for size in taps]
-    if any(wraps):
-        wrapped = [(width * wrap,) * 2 for width, wrap in zip(widths, wraps, strict=True)]
-        x = jnp.pad(x, [(0, 0), *wrapped, (0, 0)], mode="wrap")
-    zeros = tuple((0, 0) if wrap else (width, width) for width, wrap in zip(widths, wraps, strict=True))
-    geometry = Geometry(inputs=x.shape[1:-1], taps=taps, strides=(stride,) * rank, padding=zeros)
-    if stride < 1 or min(*geometry.outputs, len(x)) < 1:
-        raise ValueError(f"A kernel of {taps} taps with stride {stride} leaves no output from a batch {x.shape}.")
-    dtype = jnp.result_type(x, kernel)
-    operands = (jnp.asarray(operand, dtype) for operand in (x, kernel))
-    return _primitive.bind(*operands, unknown="output", geometry=geometry, precision=precision)
+from jvolsim.nn._activations import gelu
+from jvolsim.nn._convolution import Fields, convolve
 
 
 class Conv(nn.Module):
-    """`convolve` with a bias. Both start uniform in ±1/√fan_in, as in PyTorch, on which both papers rely."""
+    """`convolve` with a bias."""
 
     features: int
     size: int
@@ -64,29 +28,77 @@ class Conv(nn.Module):
     @nn.compact
     def __call__(self, x: Fields) -> Fields:
         shape = (*(self.size,) * (x.ndim - 2), x.shape[-1], self.features)
-        bound = 1 / math.sqrt(math.prod(shape[:-1]))
-        uniform = functools.partial(jax.random.uniform, dtype=jnp.float32, minval=-bound, maxval=bound)
-        kernel, bias = self.param("kernel", uniform, shape), self.param("bias", uniform, (self.features,))
+        kernel, bias = _kernel_and_bias(self, shape, math.prod(shape[:-1]))
         y = convolve(
             x, kernel, stride=self.stride, padding=self.padding, periodic=self.periodic, precision=self.precision
         )
-        # Whole rows vectorise; a few channels do not.
-        return (y.reshape(-1, y.shape[-2] * self.features) + jnp.tile(bias, (1, y.shape[-2]))).reshape(y.shape)
+        return _biased(y, bias)
 
 
-def average_pool(x: Fields) -> Fields:
-    """Halves each space axis. The last cell of an odd axis is kept, alone."""
-    for axis in range(1, x.ndim - 1):
-        if x.shape[axis] % 2:
-            x = jnp.concatenate([x, lax.slice_in_dim(x, -1, None, axis=axis)], axis)
-        shape = (*x.shape[:axis], x.shape[axis] // 2, *x.shape[axis + 1 :])
-        # Two slices add ten times faster than XLA's reductions over a short axis.
-        pairs = x.reshape(math.prod(shape[: axis + 1]), 2, -1)
-        x = (0.5 * (pairs[:, 0] + pairs[:, 1])).reshape(shape)
-    return x
+class Depthwise(nn.Module):
+    """A convolution of each channel by itself, which keeps the size, and a bias."""
+
+    size: int
+    periodic: bool | Sequence[bool] = False
+
+    @nn.compact
+    def __call__(self, x: Fields) -> Fields:
+        import scipy.fft
+
+        space, reach = x.shape[1:-1], self.size // 2
+        kernel, bias = _kernel_and_bias(self, (*(self.size,) * len(space), x.shape[-1]), self.size ** len(space))
+        # By Fourier transform, the 343 taps of a volume cost no more than a few. Bounded axes get a margin of zeros.
+        sizes = np.where(np.broadcast_to(self.periodic, len(space)), space, np.add(space, reach)).tolist()
+        sizes = [
+            size if size == had else scipy.fft.next_fast_len(size, real=True)
+            for size, had in zip(sizes, space, strict=True)
+        ]
+        modes = jnp.fft.rfftn(jnp.moveaxis(x, -1, 1), sizes, range(2, x.ndim))
+        response = jnp.moveaxis(kernel, -1, 0)[None].astype(modes.dtype)
+        for size, kept in zip(sizes, modes.shape[2:], strict=True):
+            waves = np.exp(2j * np.pi * np.outer(np.arange(-reach, reach + 1), np.arange(kept)) / size)
+            response = jnp.tensordot(response, waves.astype(modes.dtype), (2, 0), precision="highest")
+        y = jnp.fft.irfftn(modes * response, sizes, range(2, x.ndim))[..., *map(slice, space)]
+        return _biased(jnp.moveaxis(y, 1, -1), bias)
 
 
-def max_pool(x: Fields, *, size: int, stride: int) -> Fields:
-    """The largest value of each window. An axis shorter than the window is one window."""
-    window = tuple(min(size, cells) for cells in x.shape[1:-1])
-    return nn.max_pool(x, window, (stride,) * len(window))
+class Transposed(nn.Module):
+    """A transposed convolution with 2 taps and stride 2: y[2p + t] = x[p] · kernel[t] + bias."""
+
+    features: int
+
+    @nn.compact
+    def __call__(self, x: Fields) -> Fields:
+        (batch, *space, channels), rank = x.shape, x.ndim - 2
+        kernel, bias = _kernel_and_bias(self, (*(2,) * rank, channels, self.features), 2**rank * self.features)
+        cells = x.reshape(-1, channels) @ jnp.moveaxis(kernel, -2, 0).reshape(channels, -1)
+        cells = (cells + jnp.tile(bias, (1, 2**rank))).reshape(batch, *space, *(2,) * (rank - 1), -1)
+        interleaved = [axis for i in range(1, rank + 1) for axis in (i, rank + i)]
+        return cells.transpose(0, *interleaved).reshape(batch, *(2 * size for size in space), self.features)
+
+
+class NormGelu(nn.Module):
+    """A group norm with one group, then GELU."""
+
+    @nn.compact
+    def __call__(self, x: Fields) -> Fields:
+        scale = self.param("scale", nn.initializers.ones, x.shape[-1:], jnp.float32)
+        bias = self.param("bias", nn.initializers.zeros, x.shape[-1:], jnp.float32)
+        axes = tuple(range(1, x.ndim))
+        mean, square = x.mean(axes, keepdims=True), (x * x).mean(axes, keepdims=True)
+        # As one gain and one shift, the norm and its gradient each pass over the field once.
+        gain = lax.rsqrt(jnp.maximum(square - mean**2, 0) + 1e-5) * lax.broadcast_to_rank(scale, x.ndim)
+        return gelu(x * gain + (lax.broadcast_to_rank(bias, x.ndim) - mean * gain))
+
+
+def _kernel_and_bias(layer: nn.Module, shape: tuple[int, ...], fan_in: int) -> tuple[Array, Array]:
+    bound = 1 / math.sqrt(fan_in)
+    uniform = functools.partial(jax.random.uniform, dtype=jnp.float32, minval=-bound, maxval=bound)
+    return layer.param("kernel", uniform, shape), layer.param("bias", uniform, shape[-1:])
+
+
+def _biased(y: Fields, bias: Array) -> Fields:
+    if len(bias) % 8 == 0:
+        return y + lax.broadcast_to_rank(bias, y.ndim)
+    # Whole rows vectorise; a few channels do not.
+    return (y.reshape(-1, y.shape[-2] * len(bias)) + jnp.tile(bias, (1, y.shape[-2]))).reshape(y.shape)

@@ -13,7 +13,7 @@ TILE = 4
 
 _SLAB_VALUES = 2**19  # Larger slabs leave the cache; smaller ones are too short to share among threads.
 _WINOGRAD_FROM = 32  # On shorter axes it saves less than its many small steps cost, in running and compiling.
-_NARROW = 16  # XLA takes a slower routine unless one side of a convolution has more channels than this.
+NARROW = 16  # XLA takes a slower routine unless one side of a convolution has more channels than this.
 
 
 @functools.cache
@@ -46,7 +46,7 @@ class Plan:
             blocks = math.ceil(self.geometry.outputs[2] / block)
             # The constants are fitted to timings.
             work = blocks * (depth + 4) * (math.ceil(width / _vector_lanes()) + 0.5)
-            slow_routine = max(depth, width) <= _NARROW or (width <= 8 and depth % 2 == 1)
+            slow_routine = max(depth, width) <= NARROW or (width <= 8 and depth % 2 == 1)
             ragged = (width % _vector_lanes() > 0) + (blocks * block > self.geometry.outputs[2])
             return work * (2 if slow_routine else 1) * 1.15**ragged
 

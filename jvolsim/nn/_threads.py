@@ -15,6 +15,16 @@ def gains_from_threads(*arguments: Any) -> bool:
     return not any(isinstance(leaf, jax.core.Tracer) for leaf in leaves) and jax.default_backend() == "cpu"
 
 
+def examples_at_once(values: int) -> int | None:
+    """How many examples to differentiate together, given the values in the first layer of one. None is all.
+
+    A CPU is fastest while their activations stay in its cache.
+    """
+    import os
+
+    return max(int(os.environ.get("CH", 2**17)) // values, 1) if jax.default_backend() == "cpu" else None
+
+
 def side_by_side(function: Callable[..., Result], shared: Any, items: Sequence[Any]) -> list[Result]:
     """`function(shared, item)` for each item. The function is jitted, and has no effects."""
     if len(items) == 1 or not gains_from_threads(shared, items):

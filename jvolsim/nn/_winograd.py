@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 # Small points in reciprocal pairs keep the rounding within a few times that of the plain sum.
-_POINTS = (0.0, 1.0, -1.0, 2.0, -2.0, 0.5, -0.5)
+_POINTS = (0.0, 1.0, -1.0, 2.0, -0.5, -2.0, 0.5)
 
 
 class Transforms(NamedTuple):

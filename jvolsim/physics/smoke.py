@@ -6,6 +6,7 @@ Lengths are in cells and times in steps.
 """
 
 import dataclasses
+import math
 from collections.abc import Sequence
 from typing import NamedTuple, Self
 
@@ -34,12 +35,11 @@ class Solver:
     maccormack: bool = True
     """Advect to second order. Without it, advection is plain semi-Lagrangian."""
     viscosity: float = 0
-    """Explicit, and so at most 1/4 in 2D and 1/6 in 3D. A viscous fluid sticks to the walls."""
+    """Explicit, in as many sub-steps as stability needs. A viscous fluid sticks to the walls."""
 
     def step(self, state: State, buoyancy: Sequence[Array | float], force: Sequence[Scalar] | None = None) -> State:
         """`buoyancy` and `force` have one entry for each axis. The force is given at the cells' centres."""
-        if not 0 <= self.viscosity <= 0.5 / state.density.ndim:
-            raise ValueError(f"A viscosity of {self.viscosity} cells² a step is unstable. Take shorter steps.")
+        parts = math.ceil(2 * state.density.ndim * self.viscosity)
         flow = [staggered.to_centres(part, axis) for axis, part in enumerate(state.velocity)]
         density = self.advect(state.density, flow, zero_beyond=self.open_axes)
         velocity = []
@@ -47,8 +47,8 @@ class Solver:
             on_faces = [part if other == axis else staggered.to_faces(u, axis) for other, u in enumerate(flow)]
             part = self.advect(part, on_faces, zero_beyond=range(part.ndim) if self.viscosity else ())
             part += staggered.to_faces(buoyancy[axis] * density + (0 if force is None else force[axis]), axis)
-            if self.viscosity:
-                part += self.viscosity * (staggered.neighbour_sum(part) - 2 * part.ndim * part)
+            for _ in range(parts):
+                part += self.viscosity / parts * (staggered.neighbour_sum(part) - 2 * part.ndim * part)
             velocity.append(part)
         return State(density, *staggered.project(velocity, self.open_axes))
 

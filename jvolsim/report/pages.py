@@ -26,7 +26,7 @@ def write_comparison(ranking: Ranking, path: Path, *, weights: str = "shipped", 
     pictured = [index for index in ranking.order if not math.isnan(results[index].volsim)][:MAX_PICTURED]
     colours = {index: pictures.colour(place) for place, index in enumerate(pictured)}
     curves = [(np.arange(series.steps), results[index].steps["volsim"], colours[index]) for index in pictured]
-    _write(
+    write(
         "comparison.html",
         path,
         ranking=ranking,
@@ -40,15 +40,12 @@ def write_comparison(ranking: Ranking, path: Path, *, weights: str = "shipped", 
 
 
 def write_evaluation(rows: Sequence[tuple[str, Mapping[str, float]]], path: Path, *, weights: str) -> None:
-    _write("evaluation.html", path, rows=rows, weights=weights)
+    write("evaluation.html", path, rows=rows, weights=weights)
 
 
 def _pictures(ranking: Ranking, colours: Mapping[int, str]) -> dict[str, Any]:
     cuts = slices.take(ranking, list(colours))
-    values = cuts.reference[np.isfinite(cuts.reference)]
-    low, high = (values.min(), values.max()) if values.size else (0, 1)
-    signed = low < 0 < high and 0.25 < -low / high < 4
-    palette, low, high = ("RdBu_r", -max(-low, high), max(-low, high)) if signed else ("viridis", low, high)
+    palette, low, high = pictures.scale_for(cuts.reference)
     # The root is in the units of the distance, and leaves the closer candidates' maps visible.
     largest = math.sqrt(max(np.nan_to_num(candidate.map).max() for candidate in cuts.candidates))
     spectra = {index: baselines.spectra(ranking.pair(index, cuts.step)) for index in colours}
@@ -73,7 +70,7 @@ def _pictures(ranking: Ranking, colours: Mapping[int, str]) -> dict[str, Any]:
     }
 
 
-def _write(template: str, path: Path, **content: Any) -> None:
+def write(template: str, path: Path, **content: Any) -> None:
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader(__package__), autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True
     )

@@ -26,6 +26,14 @@ def gradient(colours: str) -> str:
     return ", ".join(to_hex(matplotlib.colormaps[colours](place)) for place in np.linspace(0, 1, 11))
 
 
+def scale_for(values: np.ndarray) -> tuple[str, float, float]:
+    """A colour map and its range: centred on 0 for a field that is about as often negative as positive."""
+    finite = values[np.isfinite(values)]
+    low, high = (finite.min(), finite.max()) if finite.size else (0, 1)
+    signed = low < 0 < high and 0.25 < -low / high < 4
+    return ("RdBu_r", -max(-low, high), max(-low, high)) if signed else ("viridis", low, high)
+
+
 def image(values: np.ndarray, colours: str, low: float, high: float) -> str:
     """One pixel a cell, with the first axis running up. Cells that are not finite are grey."""
     file, palette = io.BytesIO(), matplotlib.colormaps[colours].with_extremes(bad=_MISSING_COLOUR)

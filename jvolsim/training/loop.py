@@ -42,6 +42,8 @@ class Task:
     batch: Callable[[int], Tree]
     """The NumPy arrays of a step, with examples along their first axis. They depend on nothing but the step."""
     batch_size: int
+    chunk: int | None = None
+    """The most examples that a device differentiates at once, which bounds the memory."""
     loss: Callable[[PRNGKeyArray, Tree, Tree], Float[Array, " example"]]
     """From a key for each example, the parameters, and those examples."""
     optimizer: optax.GradientTransformation
@@ -52,6 +54,8 @@ class Task:
     export: Callable[[Tree], None]
     """Writes the best parameters so far in the form that users load."""
     seed: int
+    began: float = dataclasses.field(default_factory=time.monotonic)
+    """When its preparation began, which counts as training time."""
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -121,11 +125,11 @@ def train(task: Task, budget: Budget, run: Run, *, devices: Sequence[jax.Device]
 
 
 def _train(task: Task, budget: Budget, run: Run, mesh: Mesh, checkpoints: ocp.training.Checkpointer) -> Standing:
-    started = saved = time.monotonic()
+    saved = time.monotonic()
     state, standing = _restore(task, mesh, checkpoints)
-    started -= standing.seconds
+    started = task.began - standing.seconds
     run.rewind_log(standing.step)
-    update, losses = _update_function(task, mesh), []
+    update, losses = update_function(task, mesh), []
 
     def validate(state: _State, standing: Standing) -> tuple[_State, Standing]:
         figures = task.validate(state.params)
@@ -185,13 +189,24 @@ def _export(task: Task, state: _State, standing: Standing) -> None:
     task.export(state.params if standing.best_step is None else state.best)
 
 
-def _update_function(task: Task, mesh: Mesh) -> Callable[..., tuple[Tree, optax.OptState, Array]]:
+def update_function(task: Task, mesh: Mesh) -> Callable[..., tuple[Tree, optax.OptState, Array]]:
     split, whole = PartitionSpec(_EXAMPLES), PartitionSpec()
 
     @functools.partial(jax.shard_map, mesh=mesh, in_specs=(whole, split, split), out_specs=whole)
     def loss_and_gradient(params: Tree, keys: PRNGKeyArray, batch: Tree) -> tuple[Array, Tree]:
-        # The gradient of a replicated argument is summed over devices, so the mean belongs inside.
-        return jax.value_and_grad(lambda p: jax.lax.pmean(jnp.mean(task.loss(keys, p, batch)), _EXAMPLES))(params)
+        # The gradient of a replicated argument would be summed over the devices for every chunk.
+        own = jax.lax.pcast(params, _EXAMPLES, to="varying")
+        size = max(n for n in range(1, min(task.chunk or len(keys), len(keys)) + 1) if len(keys) % n == 0)
+
+        def share(keys: PRNGKeyArray, examples: Tree) -> tuple[Array, Tree]:
+            return jax.value_and_grad(lambda p: jnp.sum(task.loss(keys, p, examples)) / task.batch_size)(own)
+
+        if size == len(keys):
+            return jax.lax.psum(share(keys, batch), _EXAMPLES)
+        chunks = jax.tree.map(lambda leaf: leaf.reshape(-1, size, *leaf.shape[1:]), (keys, batch))
+        zero = jax.lax.pcast(optax.tree.zeros_like((jnp.float32(0), params)), _EXAMPLES, to="varying")
+        total, _ = jax.lax.scan(lambda total, chunk: (optax.tree.add(total, share(*chunk)), None), zero, chunks)
+        return jax.lax.psum(total, _EXAMPLES)
 
     @functools.partial(jax.jit, donate_argnums=(0, 1))
     def update(params: Tree, moments: optax.OptState, batch: Tree, step: Array, rate: Array) -> tuple[Tree, ...]:

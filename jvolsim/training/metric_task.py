@@ -2,7 +2,6 @@
 
 import dataclasses
 import functools
-import hashlib
 import math
 from collections.abc import Sequence
 from pathlib import Path
@@ -12,17 +11,16 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import optax
-from jaxtyping import Array, PRNGKeyArray
 
 from jvolsim import folders
 from jvolsim.data import batching
 from jvolsim.data.published import Collection
-from jvolsim.metric import CorrelationLoss, Metric, Weights, isotropy, scoring, storage
+from jvolsim.metric import Metric, Weights, isotropy, scoring, storage
 from jvolsim.metric.scattering_start import scattering_start
 from jvolsim.metric.smooth_start import smooth_start
 from jvolsim.training import loop, metric_settings
 from jvolsim.training.metric_settings import Settings
-from jvolsim.training.run import Run
+from jvolsim.training.run import Run, digest
 
 _VALIDATION_SHARE = 0.1
 _MEASURED_SEQUENCES = 64
@@ -70,7 +68,8 @@ def train_metric(
         init=lambda: untrained(settings, training) if init is None else init.weights,
         batch=batches,
         batch_size=settings.batch,
-        loss=functools.partial(_losses, settings.loss),
+        chunk=1,
+        loss=lambda keys, weights, sequences: settings.loss(keys[0], weights, sequences[0])[None],
         optimizer=optimizer(settings),
         schedule=_cosine if settings.schedule == "cosine" else lambda _: 1.0,
         validate=functools.partial(_validate, held_out),
@@ -123,14 +122,6 @@ def _by_fan_in(updates: Any, _: Any) -> Any:
     return updates.replace(network=scaled)
 
 
-def _losses(loss: CorrelationLoss, keys: PRNGKeyArray, weights: Weights, sequences: Array) -> Array:
-    if len(sequences) == 1:
-        return loss(keys[0], weights, sequences[0])[None]
-    # Keeping nothing from one sequence to the next makes the memory that of one.
-    one = jax.checkpoint(lambda example: loss(example[0], weights, example[1]), prevent_cse=False)
-    return jax.lax.map(one, (keys, sequences))
-
-
 def _cosine(spent: float) -> float:
     return min(0.1 + spent / _WARM_UP, 0.5 + 0.5 * math.cos(math.pi * spent))
 
@@ -153,8 +144,3 @@ def _require_disjoint(data: Sequence[Collection], validation: Sequence[Collectio
             raise ValueError(
                 f"{dataset.path} has the system and seed of a training set. Generate it with another --seed."
             )
-
-
-def digest(weights: Any) -> str:
-    """A short name for the values of a pytree."""
-    return hashlib.sha256(b"".join(np.asarray(leaf).tobytes() for leaf in jax.tree.leaves(weights))).hexdigest()[:16]

@@ -1,11 +1,15 @@
 """A run folder: its settings, its log and its checkpoints. It can be moved, and resumed on other devices."""
 
 import dataclasses
+import hashlib
 import json
 import math
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any, Self
+
+import jax
+import numpy as np
 
 from jvolsim import folders
 
@@ -61,6 +65,11 @@ class Run:
         """Drops the records of steps after a checkpoint, which are about to be taken again."""
         kept = [json.dumps(record) + "\n" for record in self.records() if record["step"] <= step]
         folders.write_whole(self._log, "".join(kept).encode())
+
+
+def digest(weights: Any) -> str:
+    """A short name for the values of a pytree."""
+    return hashlib.sha256(b"".join(np.asarray(leaf).tobytes() for leaf in jax.tree.leaves(weights))).hexdigest()[:16]
 
 
 def is_run(path: Path) -> bool:

@@ -1,0 +1,52 @@
+"""jvolsim train surrogate"""
+
+import functools
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Literal
+
+from jvolsim.cli import console
+from jvolsim.cli.arguments import ReadingFlags, recipe_and_run
+from jvolsim.data.trajectories import Reading, open_trajectories
+from jvolsim.training import surrogate_settings
+from jvolsim.training.loop import Budget
+from jvolsim.training.surrogate_settings import Settings
+from jvolsim.training.surrogate_task import BUDGET, train_surrogate
+
+
+def with_defaults(words: Sequence[str]) -> Callable[..., None]:
+    """`main`, with the settings of the recipe or of the run that these words name as its defaults."""
+    recipe, stored = recipe_and_run(words, "surrogate")
+    if stored:
+        return functools.partial(
+            main, settings=surrogate_settings.stored(stored), flags=ReadingFlags.of(stored["reading"])
+        )
+    return functools.partial(main, settings=surrogate_settings.RECIPES.get(recipe, Settings()))
+
+
+def main(
+    data: list[str],
+    /,
+    *,
+    out: Path,
+    init: Path | None = None,
+    recipe: Literal["default", "paper"] = "default",
+    budget: Budget = BUDGET,
+    settings: Settings = Settings(),  # noqa: B008
+    flags: ReadingFlags = ReadingFlags(),  # noqa: B008
+) -> None:
+    """Train a network to step your trajectories forward. Run it again to resume.
+
+    Args:
+        data: A data set, files, folders or quoted globs. A tenth is held out to validate on, and a tenth to test on.
+        out: The run's folder, which `evaluate`, `rollout` and `load_surrogate` take.
+        init: Start from this run's surrogate, with its network, history and normalisation.
+        recipe: The settings that the other flags change. Without it, a run that resumes keeps its own.
+    """
+    reading = Reading(**flags.given())
+    standing = train_surrogate(open_trajectories(data, reading), out, settings, budget, reading=reading, init=init)
+    best = (
+        f"that of step {standing.best_step}, with a mean scaled L2 of {-(standing.best_score or 0):.4f} in validation"
+    )
+    last = "the last, whose rollouts diverge"
+    console.say(f"Trained for {standing.step} steps. The surrogate in {out} is {best if standing.best_step else last}.")

@@ -1,0 +1,170 @@
+"""Training a surrogate: what it gives the loop."""
+
+import dataclasses
+import functools
+import hashlib
+import logging
+import math
+import shutil
+import time
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import optax
+from jaxtyping import Array, Float
+
+from jvolsim import folders, nn
+from jvolsim.data import windows
+from jvolsim.data.trajectories import Reading, Trajectories
+from jvolsim.surrogate import Stepper, Surrogate, networks, scaled_l2, storage
+from jvolsim.training import loop, soap, surrogate_evaluation
+from jvolsim.training.run import Run, digest
+from jvolsim.training.surrogate_settings import Settings, paper_schedule
+
+BUDGET = loop.Budget(validate_every=1000)
+
+_log = logging.getLogger(__name__)
+_VALIDATION_ROLLOUTS = 16
+_VALIDATION_STEPS = 8
+_WARM_UP_STEPS = 50
+
+
+def train_surrogate(
+    data: Trajectories,
+    out: Path,
+    settings: Settings,
+    budget: loop.Budget = BUDGET,
+    *,
+    reading: Reading = Reading(),  # noqa: B008
+    init: Path | None = None,
+    devices: Sequence[jax.Device] | None = None,
+) -> loop.Standing:
+    """Trains in the run folder `out`, or resumes there. `reading` is kept, for other data to be read alike."""
+    began = time.monotonic()
+    start, origin = storage.read(init) if init else (None, {"seen": {}})
+    if start is not None:
+        start.require_fit((start.history, *data.grid, len(data.fields)))
+        wrapped = start.stepper.periodic
+        settings = dataclasses.replace(settings, network=start.stepper.architecture, history=start.history)
+    else:
+        wrapped = settings.wrapped_axes(len(data.grid), data.periodic)
+    names = tuple(axis for axis, wraps in zip("xyz", wrapped, strict=False) if wraps)
+    settings = dataclasses.replace(settings, periodic=names or ("none",))
+    window = settings.history + settings.unroll
+    training, validation, seen = windows.split(data, window)
+    starts = windows.count(training, window)
+    _log.info("Read %s. Periodic axes: %s.", data, ", ".join(names) or "none")
+    _log.info("Training on %d windows, and validating on %d.", starts[-1], windows.count(validation, window)[-1])
+    surrogate = start or _untrained(settings, data, training, wrapped)
+    stepper, scales = surrogate.stepper, surrogate.scales
+    examples = surrogate_evaluation.examples(validation, surrogate, _VALIDATION_STEPS, _VALIDATION_ROLLOUTS)
+    held_out = [example.frames for example in examples]
+
+    description = {"model": "surrogate", **dataclasses.asdict(settings), "init": start and digest(start.params)}
+    description |= {"data": f"{data} ({hashlib.sha256(str(seen).encode()).hexdigest()[:8]})"}
+    run = Run.begin(out, description | {"reading": dataclasses.asdict(reading)})
+    origin = {"seen": origin["seen"] | seen, "reading": dataclasses.asdict(reading), "grid": data.grid}
+    origin |= {"time_step": data.time_step}
+    copy = out / "staged"
+
+    @functools.cache  # On first use, when the loop has locked the run.
+    def batches() -> windows.Batches:
+        shutil.rmtree(copy, ignore_errors=True)
+        runs = windows.staged(training, scales, copy, seekable=data.seekable)
+        return windows.Batches(runs=runs, starts=starts, window=window, size=settings.batch, seed=settings.seed)
+
+    def validate(params: Any) -> dict[str, Any]:
+        # On one device, as users run it.
+        current = surrogate.replace(params=jax.device_put(jax.device_get(params)))
+        errors = np.mean([surrogate_evaluation.predict(current, frames)[1] for frames in held_out], axis=(0, 2))
+        return {"score": -float(errors.mean()), "errors": errors.round(6).tolist() * bool(np.isfinite(errors).all())}
+
+    task = loop.Task(
+        init=lambda: surrogate.params,
+        batch=lambda step: batches()(step),
+        batch_size=settings.batch,
+        chunk=nn.examples_at_once(math.prod(data.grid) * settings.network.width * settings.unroll),
+        loss=lambda _, params, frames: losses(settings, stepper, params, frames),
+        optimizer=optimizer(settings),
+        schedule=functools.partial(paper_schedule, epochs=settings.epochs) if settings.schedule == "paper" else _linear,
+        validate=validate,
+        export=lambda params: folders.write_whole(
+            out / storage.FILE_NAME, storage.serialise(surrogate.replace(params=params), origin)
+        ),
+        seed=settings.seed,
+        began=began,
+    )
+    if settings.epochs and not budget.steps:
+        budget = dataclasses.replace(budget, steps=math.ceil(settings.epochs * starts[-1] / settings.batch))
+    try:
+        return loop.train(task, budget, run, devices=devices)
+    finally:
+        if batches.cache_info().misses:
+            shutil.rmtree(copy, ignore_errors=True)
+
+
+def _untrained(settings: Settings, data: Trajectories, training: Sequence[Any], wrapped: tuple[bool, ...]) -> Surrogate:
+    scales, correlation = windows.statistics(training, data.fields)
+    carry = np.clip(correlation, 0, 1) * settings.increment
+    stepper = Stepper(
+        architecture=settings.network,
+        periodic=wrapped,
+        history=settings.history,
+        carry=tuple(carry.tolist()),
+        change=tuple(np.sqrt(1 - carry**2).tolist()),
+    )
+    params = stepper.init(jax.random.key(settings.seed, impl="rbg"))
+    if settings.increment:
+        params[networks.HEAD] = jax.tree.map(jnp.zeros_like, params[networks.HEAD])
+    return Surrogate(params, stepper, scales)
+
+
+def losses(
+    settings: Settings, stepper: Stepper, params: Any, frames: Float[Array, "batch frame *space field"]
+) -> Float[Array, " batch"]:
+    truth = jax.lax.collapse(frames[:, stepper.history :], 0, 2)
+    predicted = stepper.unroll(params, frames[:, : stepper.history], settings.unroll).reshape(truth.shape)
+    if settings.loss == "l2":
+        errors = scaled_l2(predicted, truth, floor=surrogate_evaluation.FLOOR)
+    else:
+        errors = jnp.where(jnp.isnan(truth), 0, predicted - truth) ** 2
+    return errors.reshape(len(frames), -1).mean(axis=1)
+
+
+def optimizer(settings: Settings) -> optax.GradientTransformation:
+    import os
+
+    E = lambda k, d: float(os.environ.get(k, d))
+    if settings.optimizer == "adam":
+        scaling = optax.scale_by_adam()
+    else:
+        inner = soap.scale_by_soap(E("B1", 0.9), E("B2", 0.99), refresh_every=int(E("RF", 25)))
+        if settings.optimizer == "muon":
+            dims = lambda ps: jax.tree.map(
+                lambda p: optax.contrib.MuonDimensionNumbers(tuple(range(p.ndim - 1)), p.ndim - 1), ps
+            )
+            inner = optax.chain(
+                optax.contrib.scale_by_muon(beta=0.9, weight_dimension_numbers=dims),
+                optax.stateless(
+                    lambda u, _: jax.tree.map(lambda x: x * 0.3 * max(x.shape[-1], x.size / x.shape[-1]) ** 0.5, u)
+                ),
+            )
+        parts = {"kernels": inner, "others": optax.flatten(optax.scale_by_adam(b2=0.99))}
+        kinds = functools.partial(jax.tree.map, lambda leaf: "kernels" if leaf.ndim > 1 else "others")
+        scaling = optax.partition(parts, kinds)
+    if E("WD", 0):
+        scaling = optax.chain(
+            scaling, optax.add_decayed_weights(E("WD", 0), lambda ps: jax.tree.map(lambda p: p.ndim > 1, ps))
+        )
+    warm_up = _WARM_UP_STEPS if settings.schedule == "linear" else 1
+    return optax.chain(
+        scaling, optax.scale_by_schedule(lambda step: -settings.rate * jnp.minimum((step + 1) / warm_up, 1))
+    )
+
+
+def _linear(spent: float) -> float:
+    return 1 - spent
