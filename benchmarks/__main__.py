@@ -1,4 +1,4 @@
-"""Prints the table of docs/speed.md. Name rows to run only those: `python -m benchmarks pair sequence`."""
+"""Prints the table of docs/speed.md. Name rows to run only those: `python -m benchmarks pair unet`."""
 
 import functools
 import importlib.metadata
@@ -35,6 +35,20 @@ ROWS = (
     Row("distance and gradient", "gradient", "jitted"),
     Row("the same with `against`", "gradient", "against"),
     Row("training step, 55 pairs", "step", "jitted"),
+    *(
+        Row(
+            f"{title}, width {width}, {padding}",
+            f"unet {work} {width} {padding}",
+            peers=("channels first", "channels last"),
+        )
+        for title, work, widths in (
+            ("2D rollout", "rollout 2", (8, 16, 32)),
+            ("2D training step", "step 2", (8, 16, 32)),
+            ("3D training step", "step 3", (8,)),
+        )
+        for width in widths
+        for padding in ("periodic", "zeros")
+    ),
 )
 
 
@@ -81,9 +95,10 @@ def main(wanted: list[str]) -> None:
         f"{os.cpu_count()} cores, {versions}\n\n| work | jvolsim | peer | peer's time | ratio |\n|---|---|---|---|---|"
     )
     for row in ROWS:
-        if not wanted or row.work in wanted:
-            peer = min((run("peer", row.work, way) for way in row.peers), key=lambda figures: figures["seconds"])
-            show(row.title, row.peers[0].split(",")[0], run("ours", row.work, row.way), peer, random=row.work == "step")
+        if not wanted or row.work.startswith(tuple(wanted)):
+            way = min(row.peers, key=lambda way: run("peer", row.work, way)["seconds"])
+            ours, peer = run("ours", row.work, row.way), run("peer", row.work, way)
+            show(row.title, way.split(",")[0], ours, peer, random=row.work == "step")
     if not wanted or "process" in wanted:
         show("`compare` of two files, whole process", "as released", *whole_processes())
 

@@ -11,6 +11,8 @@ from typing import Any
 
 import numpy as np
 
+from benchmarks import unets
+
 WEIGHTS = Path(__file__).parents[1] / "jvolsim/metric/weights.npz"
 
 Work = Callable[[], Any]
@@ -107,4 +109,8 @@ def measure(work: Work) -> dict[str, float]:
 
 if __name__ == "__main__":
     contestant, name, way = sys.argv[1:]
-    print(json.dumps(measure({"ours": ours, "peer": peer}[contestant](name, way, frames_for(name)))))
+    if name.startswith("unet"):
+        chosen = unets.ours(name) if contestant == "ours" else unets.peer(name, way)
+    else:
+        chosen = {"ours": ours, "peer": peer}[contestant](name, way, frames_for(name))
+    print(json.dumps(measure(chosen)))

@@ -53,15 +53,22 @@ class Twin(nn.Module):
                 )
         return self.parts["head"](m[0])
 
+    def flax_shapes(self) -> dict[str, tuple[int, ...]]:
+        """By names such as `wave0_up1/conv0/kernel`."""
+        return {name: tuple(view.shape) for name, view in self._flax_views().items()}
+
     def load_flax(self, params: Mapping[str, Any]) -> None:
-        """From arrays named as `wave0_up1/conv0/kernel`."""
-        state = {}
-        for name, values in params.items():
-            array = np.array(values)
-            if name.endswith("kernel"):
-                array = np.moveaxis(array, (-2, -1) if "rise" in name else (-1, -2), (0, 1))
-            state[name.replace("/", ".").replace("kernel", "weight").replace("scale", "weight")] = torch.tensor(array)
-        self.parts.load_state_dict(state)
+        for name, view in self._flax_views().items():
+            view.copy_(torch.tensor(np.array(params[name])))
+
+    def _flax_views(self) -> dict[str, Tensor]:
+        views = {}
+        for key, values in self.parts.state_dict().items():
+            name = key.replace(".", "/").replace("weight", "kernel" if values.ndim > 1 else "scale")
+            views[name] = (
+                values.movedim((0, 1), (-2, -1) if "rise" in name else (-1, -2)) if values.ndim > 1 else values
+            )
+        return views
 
     @torch.no_grad()
     def rollout(self, state: Tensor, steps: int) -> Tensor:

@@ -1,5 +1,5 @@
 """The papers' tables and figures: `python -m experiments.NAME --preset small|paper`."""
 
-from jvolsim import cli
+from jvolsim.cli import process
 
-cli.keep_compiled_code()  # It must come before JAX is imported.
+process.keep_compiled_code()  # It must come before JAX is imported.

@@ -6,6 +6,8 @@ import platform
 
 import platformdirs
 
+from jvolsim import cores
+
 _MOST_CPU_DEVICES = 8
 
 
@@ -33,6 +35,5 @@ def keep_memory() -> None:
 
 def split_cores() -> None:
     """Makes each core a device. Examples side by side use them far better than XLA's threads within a layer do."""
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     if "device_count" not in os.environ.get("XLA_FLAGS", ""):
-        os.environ.setdefault("JAX_NUM_CPU_DEVICES", str(min(cores, _MOST_CPU_DEVICES)))
+        os.environ.setdefault("JAX_NUM_CPU_DEVICES", str(min(cores.count(), _MOST_CPU_DEVICES)))

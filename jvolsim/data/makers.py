@@ -4,7 +4,6 @@ import dataclasses
 import functools
 import itertools
 import math
-import os
 import zlib
 from collections.abc import Callable, Mapping
 from pathlib import Path
@@ -14,6 +13,7 @@ import jax
 import numpy as np
 from jaxtyping import PRNGKeyArray
 
+from jvolsim import cores
 from jvolsim.data import cutouts, flows, jhtdb, roles, systems
 from jvolsim.data.cutouts import Cutouts
 from jvolsim.data.field import CHANNEL, TIME, Field
@@ -80,9 +80,7 @@ def _trajectories(recipe: Recipe) -> Maker:
 
     stated = {"kind": "trajectories", "time_step": flow.time_step, "units": flow.units, "periodic": flow.periodic}
     # One small simulation leaves cores idle.
-    return Maker(
-        deltas={TIME: flow.time_step}, sequences=sequences, attributes=stated, threads=min(os.cpu_count() or 1, 8)
-    )
+    return Maker(deltas={TIME: flow.time_step}, sequences=sequences, attributes=stated, threads=min(cores.count(), 8))
 
 
 def _from_files(recipe: Recipe) -> Maker:

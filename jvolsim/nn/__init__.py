@@ -4,7 +4,7 @@ from jvolsim.nn._activations import gelu, root
 from jvolsim.nn._convolution import convolve
 from jvolsim.nn._layers import Conv, Depthwise, NormGelu, Transposed
 from jvolsim.nn._pooling import average_pool, max_pool
-from jvolsim.nn._threads import examples_at_once, gains_from_threads, side_by_side
+from jvolsim.nn._threads import compiler_options, examples_at_once, gains_from_threads, side_by_side
 
 __all__ = [
     "Conv",
@@ -12,6 +12,7 @@ __all__ = [
     "NormGelu",
     "Transposed",
     "average_pool",
+    "compiler_options",
     "convolve",
     "examples_at_once",
     "gains_from_threads",

@@ -6,7 +6,11 @@ from typing import Any, TypeVar
 
 import jax
 
+from jvolsim import cores
+
 Result = TypeVar("Result")
+
+_CACHED_VALUES = 2**17
 
 
 def gains_from_threads(*arguments: Any) -> bool:
@@ -20,9 +24,14 @@ def examples_at_once(values: int) -> int | None:
 
     A CPU is fastest while their activations stay in its cache.
     """
-    import os
+    return max(_CACHED_VALUES // values, 1) if jax.default_backend() == "cpu" else None
 
-    return max(int(os.environ.get("CH", 2**17)) // values, 1) if jax.default_backend() == "cpu" else None
+
+def compiler_options(devices: Sequence[jax.Device]) -> dict[str, Any]:
+    """For a program that runs on all of these. Where they are a core each, threads within a layer only get in the way."""
+    if devices[0].platform != "cpu" or len(devices) < max(cores.count(), 2):
+        return {}
+    return {"xla_disable_hlo_passes": "cpu-parallel-task-assigner", "xla_cpu_multi_thread_eigen": False}
 
 
 def side_by_side(function: Callable[..., Result], shared: Any, items: Sequence[Any]) -> list[Result]:

@@ -31,8 +31,8 @@ class ShallowWater(Flow):
 
     depth: float = 10_000
     interval: float = 43.9
-    diffusion_time: float = 2.4
-    """In which ∇⁸ damps the finest modes."""
+    diffusion_time: float | None = None
+    """In which ∇⁸ damps the finest modes. By default 2.4 at 192 longitudes, and longer on coarser grids."""
     step: float | None = None
     """The solver's longest. By default a quarter of an hour at 192 longitudes, and longer on coarser grids."""
 
@@ -72,7 +72,8 @@ class ShallowWater(Flow):
         mean = np.array([self.depth / _HEIGHT])
         equations = shallow_water.ShallowWaterEquations(coords, units.SimUnits.from_si(), None, mean)  # type: ignore[arg-type]
         dt = hours * _HOUR / steps
-        damp = time_integration.horizontal_diffusion_step_filter(self.grid, dt, self.diffusion_time * _HOUR, order=4)
+        slowly = self.diffusion_time or 2.4 * (192 / self.size) ** 2
+        damp = time_integration.horizontal_diffusion_step_filter(self.grid, dt, slowly * _HOUR, order=4)
         step = time_integration.step_with_filters(time_integration.imex_rk_sil3(equations, dt), [damp])
         return jax.lax.fori_loop(0, steps, lambda _, state: step(state), state)
 
@@ -89,8 +90,8 @@ class ShallowWater(Flow):
         lon, sin_lat = self.grid.nodal_mesh
         lat, wind, vorticity = np.degrees(np.arcsin(sin_lat)), jnp.zeros(()), jnp.zeros(())
         for side, draws in zip((1, -1), jax.random.uniform(key, (2, 6)), strict=True):
-            speed, middle, width = 40 + 40 * draws[0], side * (35 + 20 * draws[1]), 10 + 6 * draws[2]
+            speed, middle, width = 50 + 40 * draws[0], side * (35 + 20 * draws[1]), 8 + 4 * draws[2]
             across = np.cos(np.radians(lat)) / jnp.cos(jnp.radians(middle)) * jnp.exp(-(((lat - middle) / width) ** 2))
             waves = jnp.cos(6 * lon + 2 * np.pi * draws[3]) + draws[4] * jnp.cos(5 * lon + 2 * np.pi * draws[5])
-            wind, vorticity = wind + speed * across[0], vorticity + 2e-5 * across * waves
+            wind, vorticity = wind + speed * across[0], vorticity + 5e-5 * across * waves
         return self.balanced(wind, vorticity=vorticity)

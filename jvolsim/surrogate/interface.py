@@ -57,8 +57,6 @@ class Stepper:
     def network(self) -> networks.UNet:
         return self.architecture.build(len(self.carry), self.periodic)
 
-    # It runs once, so optimising it would take far longer than it saves.
-    @jax.jit(static_argnums=0, compiler_options={"xla_backend_optimization_level": 0})
     def init(self, key: PRNGKeyArray) -> Parameters:
         cell = jnp.zeros((1, *(1,) * len(self.periodic), self.history * len(self.carry)), jnp.float32)
         return self.network.init(key, cell)["params"]

@@ -34,6 +34,8 @@ class Architecture:
     """For mwnet, by default 3, and sinenet, by default 2."""
     pooling: Pooling | None = None
     """By default max for unet_base and unet_deep, and average for mwnet and sinenet."""
+    lean: bool = False
+    """The width doubles only twice, and mwnet has 2 waves by default. That has a tenth of the parameters or fewer."""
 
     def __post_init__(self) -> None:
         if self.model not in _FORMS:
@@ -49,7 +51,7 @@ class Architecture:
                 "Expected a width of 1 or more, 1 to 64 waves and 2 to 10 levels (3 to 10 for mwnet), "
                 f"got {self.width}, {waves} and {self.levels}."
             )
-        if 27 * waves * (self.width * 2 ** (self.levels - 1)) ** 2 > _MAX_PARAMETERS:
+        if 27 * waves * (self.width * 2 ** (2 if self.lean else self.levels - 1)) ** 2 > _MAX_PARAMETERS:
             raise ValueError(f"Width {self.width} on {self.levels} levels is over the limit of 2³¹ parameters.")
 
     @property
@@ -59,7 +61,8 @@ class Architecture:
     def build(self, out_channels: int, periodic: Periodic = False) -> networks.UNet:
         network, form = _FORMS[self.model]
         wraps = periodic if isinstance(periodic, bool) else tuple(map(bool, periodic))
-        return network(self.width, out_channels, self.levels, wraps, **form | self._changes)
+        lean = {"doublings": 2, "waves": min(form.get("waves", 1), 2)} if self.lean else {}
+        return network(self.width, out_channels, self.levels, wraps, **form | lean | self._changes)
 
 
 def build_model(

@@ -28,9 +28,11 @@ class UNet(linen.Module):
     periodic: Periodic = False
     waves: int = 1
     pooling: Pooling = "average"
+    doublings: int | None = None
+    """The width stops doubling at this level."""
 
     def _features(self, level: int) -> int:
-        return self.width * 2**level
+        return self.width * 2 ** min(level, self.doublings or level)
 
     def _pool(self, x: Fields) -> Fields:
         even = levels.evened(x, self.periodic)
@@ -121,9 +123,8 @@ class SineNet(UNet):
     def __call__(self, x: Fields) -> Fields:
         def block(level: int, inputs: Fields, shortcut: Fields, name: str) -> Fields:
             features = self._features(level)
-            return Block(features, self.periodic, name=name)(inputs) + nn.Conv(features, 1, name=f"{name}_shortcut")(
-                shortcut
-            )
+            shortcut = nn.Conv(features, 1, name=f"{name}_shortcut")(shortcut)
+            return Block(features, self.periodic, name=name)(inputs) + shortcut
 
         z = self._conv(x, self.width, "stem")
         for wave in range(self.waves):

@@ -21,10 +21,12 @@ from jax.sharding import Mesh, NamedSharding, PartitionSpec
 from jaxtyping import Array, Float, PRNGKeyArray
 from orbax.checkpoint import v1 as ocp
 
-from jvolsim import progress
+from jvolsim import nn, progress
 from jvolsim.training.run import Run
 
 Tree = Any
+Losses = Callable[[PRNGKeyArray, Tree, Tree], Float[Array, " example"]]
+"""From a key for each example, the parameters, and those examples."""
 
 _log = logging.getLogger(__name__)
 _DEFAULT_STEPS = 2000
@@ -44,8 +46,7 @@ class Task:
     batch_size: int
     chunk: int | None = None
     """The most examples that a device differentiates at once, which bounds the memory."""
-    loss: Callable[[PRNGKeyArray, Tree, Tree], Float[Array, " example"]]
-    """From a key for each example, the parameters, and those examples."""
+    loss: Losses
     optimizer: optax.GradientTransformation
     schedule: Callable[[float], float]
     """Multiplies the optimiser's updates, given the fraction of the budget that is spent."""
@@ -109,9 +110,7 @@ def train(task: Task, budget: Budget, run: Run, *, devices: Sequence[jax.Device]
 
     The batch is shared among as many of `devices`, by default the local ones, as divide it evenly.
     """
-    available = list(devices or jax.local_devices())
-    count = max(n for n in range(1, len(available) + 1) if task.batch_size % n == 0)
-    mesh = Mesh(np.array(available[:count]), _EXAMPLES)
+    mesh = mesh_for(task.batch_size, devices)
     with contextlib.ExitStack() as stack:
         try:
             stack.enter_context(filelock.FileLock(run.path / ".lock", blocking=False))
@@ -129,7 +128,7 @@ def _train(task: Task, budget: Budget, run: Run, mesh: Mesh, checkpoints: ocp.tr
     state, standing = _restore(task, mesh, checkpoints)
     started = task.began - standing.seconds
     run.rewind_log(standing.step)
-    update, losses = update_function(task, mesh), []
+    update, losses = update_function(task.loss, task.optimizer, mesh, chunk=task.chunk, seed=task.seed), []
 
     def validate(state: _State, standing: Standing) -> tuple[_State, Standing]:
         figures = task.validate(state.params)
@@ -189,30 +188,43 @@ def _export(task: Task, state: _State, standing: Standing) -> None:
     task.export(state.params if standing.best_step is None else state.best)
 
 
-def update_function(task: Task, mesh: Mesh) -> Callable[..., tuple[Tree, optax.OptState, Array]]:
+def mesh_for(batch_size: int, devices: Sequence[jax.Device] | None = None) -> Mesh:
+    available = list(devices or jax.local_devices())
+    return Mesh(np.array(available[: _largest_divisor(batch_size, len(available))]), _EXAMPLES)
+
+
+def _largest_divisor(number: int, most: int) -> int:
+    return max(n for n in range(1, most + 1) if number % n == 0)
+
+
+def update_function(
+    losses: Losses, optimizer: optax.GradientTransformation, mesh: Mesh, *, chunk: int | None = None, seed: int = 0
+) -> Callable[..., tuple[Tree, optax.OptState, Array]]:
+    """One step: from the parameters, the optimiser's state, a batch, the step's number and the schedule's factor."""
     split, whole = PartitionSpec(_EXAMPLES), PartitionSpec()
 
     @functools.partial(jax.shard_map, mesh=mesh, in_specs=(whole, split, split), out_specs=whole)
     def loss_and_gradient(params: Tree, keys: PRNGKeyArray, batch: Tree) -> tuple[Array, Tree]:
         # The gradient of a replicated argument would be summed over the devices for every chunk.
         own = jax.lax.pcast(params, _EXAMPLES, to="varying")
-        size = max(n for n in range(1, min(task.chunk or len(keys), len(keys)) + 1) if len(keys) % n == 0)
+        size = _largest_divisor(len(keys), chunk or len(keys))
+        count = len(keys) * mesh.size
 
         def share(keys: PRNGKeyArray, examples: Tree) -> tuple[Array, Tree]:
-            return jax.value_and_grad(lambda p: jnp.sum(task.loss(keys, p, examples)) / task.batch_size)(own)
+            return jax.value_and_grad(lambda p: jnp.sum(losses(keys, p, examples)) / count)(own)
 
         if size == len(keys):
             return jax.lax.psum(share(keys, batch), _EXAMPLES)
         chunks = jax.tree.map(lambda leaf: leaf.reshape(-1, size, *leaf.shape[1:]), (keys, batch))
         zero = jax.lax.pcast(optax.tree.zeros_like((jnp.float32(0), params)), _EXAMPLES, to="varying")
-        total, _ = jax.lax.scan(lambda total, chunk: (optax.tree.add(total, share(*chunk)), None), zero, chunks)
+        total, _ = jax.lax.scan(lambda total, part: (optax.tree.add(total, share(*part)), None), zero, chunks)
         return jax.lax.psum(total, _EXAMPLES)
 
-    @functools.partial(jax.jit, donate_argnums=(0, 1))
+    @functools.partial(jax.jit, donate_argnums=(0, 1), compiler_options=nn.compiler_options(list(mesh.devices)))
     def update(params: Tree, moments: optax.OptState, batch: Tree, step: Array, rate: Array) -> tuple[Tree, ...]:
-        keys = jax.random.split(jax.random.fold_in(jax.random.key(task.seed), step), task.batch_size)
+        keys = jax.random.split(jax.random.fold_in(jax.random.key(seed), step), len(jax.tree.leaves(batch)[0]))
         loss, gradient = loss_and_gradient(params, keys, batch)
-        updates, moments = task.optimizer.update(gradient, moments, params)
+        updates, moments = optimizer.update(gradient, moments, params)
         return optax.apply_updates(params, optax.tree.scale(rate, updates)), moments, loss
 
     return update

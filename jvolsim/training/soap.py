@@ -26,7 +26,7 @@ class _State(NamedTuple):
     kernels: list[_Kernel]
 
 
-def scale_by_soap(b1: float = 0.9, b2: float = 0.99, *, refresh_every: int = 25) -> optax.GradientTransformation:
+def scale_by_soap(b1: float = 0.95, b2: float = 0.99, *, refresh_every: int = 10) -> optax.GradientTransformation:
     """For kernels (*taps, in, out). A kernel's taps count as one axis, which keeps all three matrices small."""
 
     def init(params: Any) -> _State:

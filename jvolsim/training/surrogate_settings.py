@@ -12,7 +12,7 @@ from jvolsim.surrogate import Architecture
 class Settings:
     """How the surrogate is trained."""
 
-    network: Architecture = Architecture()  # noqa: RUF009 (frozen)
+    network: Architecture = Architecture(lean=True, levels=4)  # noqa: RUF009 (frozen)
     history: int = 1
     """Past frames that a step reads."""
     periodic: tuple[str, ...] | None = None
@@ -24,8 +24,8 @@ class Settings:
     """The scaled L2 error, or the mean squared error, of standardised fields."""
     unroll: int = 1
     """Steps that each example is rolled out for. More than 1 suits a short run from --init."""
-    optimizer: Literal["soap", "adam", "muon"] = "soap"
-    rate: float = 3e-3
+    optimizer: Literal["soap", "adam"] = "soap"
+    rate: float = 1e-2
     """The optimiser's step. In the paper's schedule it is 0.01·α."""
     schedule: Literal["linear", "paper"] = "linear"
     """A short warm-up and a straight line to 0, or the paper's two waves and decay."""

@@ -117,7 +117,9 @@ def _untrained(settings: Settings, data: Trajectories, training: Sequence[Any], 
         carry=tuple(carry.tolist()),
         change=tuple(np.sqrt(1 - carry**2).tolist()),
     )
-    params = stepper.init(jax.random.key(settings.seed, impl="rbg"))
+    # It runs once, so optimising it, or compiling the default generator for each layer, takes longer than it saves.
+    init = jax.jit(stepper.init, compiler_options={"xla_backend_optimization_level": 0})
+    params = init(jax.random.key(settings.seed, impl="rbg"))
     if settings.increment:
         params[networks.HEAD] = jax.tree.map(jnp.zeros_like, params[networks.HEAD])
     return Surrogate(params, stepper, scales)
@@ -136,29 +138,12 @@ def losses(
 
 
 def optimizer(settings: Settings) -> optax.GradientTransformation:
-    import os
-
-    E = lambda k, d: float(os.environ.get(k, d))
     if settings.optimizer == "adam":
         scaling = optax.scale_by_adam()
     else:
-        inner = soap.scale_by_soap(E("B1", 0.9), E("B2", 0.99), refresh_every=int(E("RF", 25)))
-        if settings.optimizer == "muon":
-            dims = lambda ps: jax.tree.map(
-                lambda p: optax.contrib.MuonDimensionNumbers(tuple(range(p.ndim - 1)), p.ndim - 1), ps
-            )
-            inner = optax.chain(
-                optax.contrib.scale_by_muon(beta=0.9, weight_dimension_numbers=dims),
-                optax.stateless(
-                    lambda u, _: jax.tree.map(lambda x: x * 0.3 * max(x.shape[-1], x.size / x.shape[-1]) ** 0.5, u)
-                ),
-            )
-        parts = {"kernels": inner, "others": optax.flatten(optax.scale_by_adam(b2=0.99))}
-        kinds = functools.partial(jax.tree.map, lambda leaf: "kernels" if leaf.ndim > 1 else "others")
-        scaling = optax.partition(parts, kinds)
-    if E("WD", 0):
-        scaling = optax.chain(
-            scaling, optax.add_decayed_weights(E("WD", 0), lambda ps: jax.tree.map(lambda p: p.ndim > 1, ps))
+        parts = {"kernels": soap.scale_by_soap(), "others": optax.flatten(optax.scale_by_adam(b2=0.99))}
+        scaling = optax.partition(
+            parts, functools.partial(jax.tree.map, lambda x: "kernels" if x.ndim > 1 else "others")
         )
     warm_up = _WARM_UP_STEPS if settings.schedule == "linear" else 1
     return optax.chain(
