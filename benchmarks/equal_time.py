@@ -26,9 +26,10 @@ from jvolsim.training.surrogate_settings import paper_schedule
 RECIPES = {
     "kolmogorov": Recipe(system="kolmogorov", size=64, count=100, frames=64, seed=1),
     "smoke2d": Recipe(system="smoke2d", size=64, count=1000, frames=14, seed=1),
+    "hasegawa-wakatani": Recipe(system="hasegawa-wakatani", size=64, count=1, frames=5000, seed=1),
 }
-PAPER = {"kolmogorov": (20, 0.25), "smoke2d": (40, 1.0)}
-"""The batch and α for U-Net_base."""
+PAPER = {"kolmogorov": (20, 0.25, "l2"), "smoke2d": (40, 1.0, "l2"), "hasegawa-wakatani": (40, 0.25, "mse")}
+"""The batch, α and the loss for U-Net_base."""
 STEPS = 8
 
 
@@ -80,7 +81,14 @@ def main(
 
 
 def _pytorch(
-    runs: np.ndarray, starts: np.ndarray, periodic: bool, width: int, minutes: float, batch: int, alpha: float
+    runs: np.ndarray,
+    starts: np.ndarray,
+    periodic: bool,
+    width: int,
+    minutes: float,
+    batch: int,
+    alpha: float,
+    loss: str,
 ) -> np.ndarray:
     """Trains with the paper's schedule stretched over the time, and rolls out from each start."""
     import torch
@@ -100,7 +108,7 @@ def _pytorch(
         adam.param_groups[0]["lr"] = 0.01 * alpha * paper_schedule(spent)
         now, then = (frames[picks // pairs, picks % pairs + i].contiguous(memory_format=layout) for i in (0, 1))
         adam.zero_grad()
-        torch_unets.scaled_l2(model(now), then).backward()
+        (torch_unets.scaled_l2 if loss == "l2" else torch.nn.functional.mse_loss)(model(now), then).backward()
         adam.step()
     return model.rollout(torch.from_numpy(starts).movedim(-1, 1), STEPS).permute(1, 0, 3, 4, 2).numpy()
 

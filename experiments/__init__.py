@@ -2,4 +2,6 @@
 
 from jvolsim.cli import process
 
-process.keep_compiled_code()  # It must come before JAX is imported.
+# These must come before JAX is imported.
+process.keep_compiled_code()
+process.split_cores()

@@ -11,7 +11,8 @@ import scipy.stats
 from matplotlib.figure import Figure
 
 from experiments import scores
-from experiments.lab import Lab, launch
+from experiments.lab import Lab
+from experiments.workplace import launch
 from jvolsim import progress
 from jvolsim.data import jhtdb
 from jvolsim.metric import Metric, load_metric, scoring, similarity

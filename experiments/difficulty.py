@@ -4,7 +4,8 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from experiments import scores
-from experiments.lab import TRAINING, VALIDATION, Lab, launch
+from experiments.lab import TRAINING, VALIDATION, Lab
+from experiments.workplace import launch
 from jvolsim.data.calibration import BAND
 from jvolsim.metric import scoring
 

@@ -8,7 +8,8 @@ import scipy.ndimage
 from matplotlib.figure import Figure
 
 from experiments import scores
-from experiments.lab import VALIDATION, Lab, launch
+from experiments.lab import VALIDATION, Lab
+from experiments.workplace import launch
 from jvolsim import progress
 from jvolsim.data.cutouts import resized
 from jvolsim.metric import VARIANTS, Metric, load_metric, scoring

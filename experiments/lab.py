@@ -1,30 +1,22 @@
-"""What the metric's experiments share: data, trained networks and results, each made once and then found again."""
+"""What the metric's experiments share: data and trained networks, each made once and then found again."""
 
 import dataclasses
 import functools
-import io
 import math
-import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated
 
 import numpy as np
 import tyro
-from matplotlib.figure import Figure
 
-from jvolsim import cli, folders
-from jvolsim.cli import console
+from experiments.workplace import Workplace
 from jvolsim.data import batching, store
 from jvolsim.data.cutouts import resized
-from jvolsim.data.generation import generate
-from jvolsim.data.recipe import Recipe
 from jvolsim.data.store import Dataset
 from jvolsim.metric import Metric, load_metric
 from jvolsim.training import loop, metric_settings, metric_task
 from jvolsim.training.metric_settings import Settings
-
-RECIPES = Path(__file__).parents[1] / "datasets"
 
 TRAINING = ("adv", "bur", "liq", "smo")
 VALIDATION = tuple(f"{name}-validation" for name in TRAINING)
@@ -61,21 +53,11 @@ PRESETS = {
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class Lab:
-    """Where the work is kept. Run an experiment again, and it resumes."""
+class Lab(Workplace):
+    """Where the work is kept. Run it again to resume. Sets from JHTDB and ScalarFlow are used if they are there."""
 
-    preset: Literal["small", "paper"] = "small"
-    """small takes minutes on two cores. paper has the paper's sizes, counts and training."""
-    data: Path = Path("data")
-    """Data sets are made in here. Those from JHTDB and ScalarFlow are used if you have made them there."""
-    out: Path = Path("results")
-    """Tables, figures, runs and scores go in here."""
     halved: Annotated[bool, tyro.conf.Suppress] = False
     """Work on copies of the data sets at half their resolution."""
-
-    @property
-    def folder(self) -> Path:
-        return self.out / self.preset
 
     @property
     def settings(self) -> Settings:
@@ -97,7 +79,7 @@ class Lab:
             return _halved(dataclasses.replace(self, halved=False).dataset(name), path.with_name(f"{name}-halved"))
         if name.partition("-")[0] in _OUTSIDE_TESTS:
             return Dataset.open(path).complete()
-        return generate(Recipe.from_toml(RECIPES / (group or self.preset) / f"{name}.toml"), path)
+        return self.generated(name, group)
 
     def trained(self, name: str, settings: Settings, data: Sequence[str] = TRAINING) -> Metric:
         """Whatever its data and batch, a network sees as many sequences as the preset's epochs of the usual data."""
@@ -117,23 +99,6 @@ class Lab:
     def run(self, name: str) -> Path:
         return self.folder / "runs" / name.replace(" ", "-")
 
-    def remembered(self, name: str, compute: Callable[[], Any]) -> np.ndarray:
-        path = self.folder / "measured" / f"{name}.npy"
-        if not path.exists():
-            np.save(content := io.BytesIO(), compute())
-            folders.write_whole(path, content.getvalue())
-        return np.load(path)
-
-    def publish(self, name: str, figure: Figure, *tables: Sequence[Sequence[str]]) -> None:
-        """Writes NAME.png, and NAME.md with the tables, whose first rows are their headers."""
-        text = ""
-        for header, *rows in tables:
-            console.table(header, rows)
-            text += "".join(f"| {' | '.join(row)} |\n" for row in (header, ["---"] * len(header), *rows)) + "\n"
-        folders.write_whole(self.folder / f"{name}.md", text.encode())
-        figure.savefig(self.folder / f"{name}.png", dpi=120)
-        console.say(f"Wrote {self.folder / name}.md and .png.")
-
 
 def _halved(whole: Dataset, path: Path) -> Dataset:
     names, grid = whole.attributes["channels"], [size // 2 for size in whole.grid[1:]]
@@ -144,7 +109,3 @@ def _halved(whole: Dataset, path: Path) -> Dataset:
         fields = {name: whole.read(simulation * len(names) + i) for i, name in enumerate(names)}
         half.write(simulation, {name: np.stack([resized(frame, grid) for frame in fields[name]]) for name in names})
     return half
-
-
-def launch(main: Callable[..., None]) -> None:
-    sys.exit(cli.execute(lambda _: main, sys.argv[1:], f"python -m experiments.{Path(sys.argv[0]).stem}"))

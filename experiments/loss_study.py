@@ -6,7 +6,8 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from experiments import scores
-from experiments.lab import VALIDATION, Lab, launch
+from experiments.lab import VALIDATION, Lab
+from experiments.workplace import launch
 from jvolsim.metric import CorrelationLoss
 from jvolsim.training.run import Run
 

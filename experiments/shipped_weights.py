@@ -9,7 +9,8 @@ import numpy as np
 import scipy.ndimage
 
 from experiments import scores
-from experiments.lab import Lab, launch
+from experiments.lab import Lab
+from experiments.workplace import launch
 from jvolsim import compare
 from jvolsim.data.store import Dataset
 from jvolsim.metric import Metric, classic, load_metric, scoring

@@ -5,7 +5,8 @@ from pathlib import Path
 from typing import Any
 
 from experiments import scores
-from experiments.lab import TRAINING, VALIDATION, Lab, launch
+from experiments.lab import TRAINING, VALIDATION, Lab
+from experiments.workplace import launch
 from jvolsim.metric import VARIANTS, classic, image_metrics, load_metric
 
 PAPER = scores.published("""

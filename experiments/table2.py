@@ -3,7 +3,8 @@
 import dataclasses
 
 from experiments import scores, table1
-from experiments.lab import VALIDATION, Lab, launch
+from experiments.lab import VALIDATION, Lab
+from experiments.workplace import launch
 from jvolsim.metric import VARIANTS
 
 PAPER = scores.published("""

@@ -14,7 +14,12 @@ from jvolsim.data.recipe import Recipe
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 # Later flags win, so these shrink the long examples.
-SMALLER = {"generate": "--count 3 --size 8", "train": "--steps 2 --scales 1"}
+SMALLER = {
+    "generate kolmogorov": "--count 3 --size 8 --frames 4",
+    "generate": "--count 3 --size 8",
+    "train metric": "--steps 2 --scales 1",
+    "train surrogate": "--steps 2 --model unet_base --width 1 --levels 2",
+}
 
 
 def examples(page):
@@ -41,7 +46,7 @@ def test_examples_run(page, run):
             assert Recipe.from_toml(Path("recipe.toml")).deltas
         else:
             for words in (shlex.split(line, comments=True) for line in re.findall("^jvolsim (.*)", code, re.MULTILINE)):
-                outcome = run(*words, *SMALLER.get(words[0], "").split())
+                outcome = run(*words, *SMALLER.get(" ".join(words[:2]), SMALLER.get(words[0], "")).split())
                 assert outcome.status == 0, outcome.err
 
 

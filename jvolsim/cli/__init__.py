@@ -20,7 +20,8 @@ _COMMANDS = {
 }
 _USAGE = "\n".join(
     [
-        "usage: jvolsim COMMAND [--help] ...\n\nA learned distance between simulated fields, and networks that step them forward.\n",
+        "usage: jvolsim COMMAND [--help] ...\n",
+        "A learned distance between simulated fields, and networks that step them forward.\n",
         *(f"  {name:17}{summary}" for name, (_, summary) in _COMMANDS.items()),
     ]
 )

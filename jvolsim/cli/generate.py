@@ -29,7 +29,7 @@ def main(
     scales: tuple[float, ...] | None = None,
     periodic: bool = False,
 ) -> None:
-    """Make trajectories for a surrogate, or sequences of 11 ever more different fields for the metric. Run it again to resume.
+    """Make trajectories, or sequences of ever more different fields for the metric. Run it again to resume.
 
     Args:
         system: A RECIPE.toml, or a name. Trajectories: kolmogorov, smoke2d, smoke3d, shallow-water,

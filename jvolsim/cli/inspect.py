@@ -80,7 +80,8 @@ def _dataset(path: Path) -> Iterator[str]:
     yield "recipe: " + ", ".join(f"{key} {value}" for key, value in shown.items())
     if dataset.holds_trajectories:
         yield "axes: " + ", ".join(next(iter(dataset.fields().values())).dims)
-        yield f"time step: {attributes['time_step']:g}; units: {attributes['units']}; {_wrapped(attributes['periodic'])}"
+        yield f"time step: {attributes['time_step']:g}; units: {attributes['units']}"
+        yield _wrapped(attributes["periodic"])
     else:
         noise = "" if attributes["noise"] is None else f"noise {attributes['noise']}; "
         yield f"{noise}steps: " + ", ".join(f"{name} {step:.3g}" for name, step in attributes["deltas"].items())

@@ -26,7 +26,7 @@ def keep_compiled_code() -> None:
 
 
 def keep_memory() -> None:
-    """Has glibc keep what is freed. Else it maps XLA's scratch memory afresh for each step, which costs up to a third."""
+    """Has glibc keep what is freed. Else each step maps XLA's scratch memory afresh, which costs up to a third."""
     if platform.libc_ver()[0] == "glibc":
         trim_threshold, mmap_max, arena_max = -1, -4, -8
         for option, value in ((trim_threshold, 2**31 - 1), (mmap_max, 0), (arena_max, 1)):

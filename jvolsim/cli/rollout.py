@@ -51,7 +51,8 @@ def main(
     known = data.runs[trajectory]
     if not surrogate.history <= (end := frame + 1 + known.shape[0] * (frame < 0)) <= known.shape[0]:
         raise ValueError(
-            f"The surrogate needs {surrogate.history} frames up to frame {frame}, and {known.name} has {known.shape[0]} in all."
+            f"The surrogate needs {surrogate.history} frames up to frame {frame}, "
+            f"and {known.name} has {known.shape[0]} in all."
         )
     frames = np.concatenate([*windows.checked(known.isel({TIME: slice(end - surrogate.history, end)}), data.fields)])
     state = first = surrogate.scales.standard(frames)

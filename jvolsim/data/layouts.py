@@ -23,7 +23,7 @@ _log = logging.getLogger(__name__)
 
 class Layout(NamedTuple):
     fields: Mapping[str, tuple[Field, str]]
-    """By name, each with the letters of its axes. One that lacks n or t, or has a single cell along an axis, is repeated."""
+    """By name, each with the letters of its axes. It is repeated along those that it lacks, or has one cell on."""
     usual: tuple[str, ...] = ()
     """Those to take unless others are named, if not all."""
     periodic: tuple[bool, ...] | None = None
@@ -66,7 +66,7 @@ def _well(file: Path, arrays: Arrays) -> Layout | None:
         return [text(name) for name in np.atleast_1d(value)]
 
     with h5py.File(file) as root:
-        space, fields = names(root["dimensions"].attrs["spatial_dims"]), {}
+        space, fields = names(root["dimensions"].attrs["spatial_dims"]), dict[str, tuple[Field, str]]()
         for order, group in ((order, root[key]) for order in range(3) if (key := f"t{order}_fields") in root):
             for name in names(group.attrs["field_names"]):
                 array, flags = arrays[f"t{order}_fields/{name}"], group[name].attrs
@@ -98,7 +98,7 @@ def _pdebench(_: Path, arrays: Arrays) -> Layout | None:
         if len({run.shape for run in runs}) > 1:
             raise ValueError("its numbered groups differ in shape")
         letters, times = "ntxyz"[: runs[0].ndim - 1] + "c", arrays.get(f"{groups[0]}/grid/t")
-        return Layout({"data": (concatenate(runs, "run"), letters)}, time_step=times and _spacing(times))
+        return Layout({"data": (concatenate(runs, "run"), letters)}, time_step=_spacing(times) if times else None)
     return None
 
 

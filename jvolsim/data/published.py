@@ -66,7 +66,5 @@ def open_collection(path: Path) -> Collection:
     if not is_dataset(path) and (published := Published.find(path)):
         return published
     if (dataset := Dataset.open(path)).holds_trajectories:
-        raise ValueError(
-            f"{path} holds trajectories for surrogates. `jvolsim generate cutouts` makes sequences of them."
-        )
+        raise ValueError(f"{path} holds trajectories for surrogates, not sequences for the metric.")
     return dataset.complete()

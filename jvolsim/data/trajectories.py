@@ -34,7 +34,11 @@ class Reading:
     """Of raw files, as is `dtype`."""
     dtype: str | None = None
     like: tuple[int, ...] | None = None
-    """The space axes and the channels that are expected, which can settle what unnamed axes are."""
+    """The grid and the number of channels that are expected, which can settle what unnamed axes are."""
+
+    def as_dict(self) -> dict[str, Any]:
+        """What a run keeps."""
+        return {name: value for name, value in dataclasses.asdict(self).items() if name != "like"}
 
     def __post_init__(self) -> None:
         if self.stride < 1:
@@ -208,10 +212,14 @@ def _layout(file: Path, how: Reading, one_of_many: bool) -> Layout:
         chosen = {name: field for name, field in found.items() if TIME in field.dims} or found
 
     def letters(field: Field) -> str:
-        given = how.axes and axes.parsed(how.axes)
-        if given and (len(given) == field.ndim or not how.like):
-            return given
-        return (how.like and axes.matched(field, how.like)) or axes.inferred(field, str(file), one_of_many=one_of_many)
+        if not how.axes:
+            return (how.like and axes.matched(field, how.like)) or axes.inferred(
+                field, str(file), one_of_many=one_of_many
+            )
+        # A start may be one trajectory, or one frame, of data with these axes.
+        given = axes.parsed(how.axes)
+        shorter = [given.replace("n", ""), given.replace("n", "").replace("t", "")] * bool(how.like)
+        return next((form for form in shorter if len(form) == field.ndim), given)
 
     return Layout({name or CHANNEL: (field, letters(field)) for name, field in chosen.items()})
 

@@ -29,7 +29,7 @@ class Split(NamedTuple):
     training: list[Field]
     validation: list[Field]
     seen: dict[str, int]
-    """For each trajectory's fingerprint, how many of its first frames the two hold."""
+    """The fingerprint and the length of what the two hold of each trajectory, which is all of it or its beginning."""
 
 
 def split(data: Trajectories, window: int) -> Split:
@@ -59,8 +59,9 @@ def split(data: Trajectories, window: int) -> Split:
                 f"A window takes {window} frames, but the longest {role} trajectory has {longest}. Lower --history or "
                 "--stride, or if the axes were misread, name them with --axes."
             )
-    seen = {fingerprint(run): run.shape[0] for run in training + validation}
-    return Split(*([run for run in part if run.shape[0] >= window] for part in (training, validation)), seen)
+    seen = {fingerprint(run, run.shape[0]): run.shape[0] for run in training + validation}
+    training, validation = ([run for run in part if run.shape[0] >= window] for part in (training, validation))
+    return Split(training, validation, seen)
 
 
 def _by_time(runs: Sequence[Field], held: int, window: int) -> Split:
@@ -74,19 +75,24 @@ def _by_time(runs: Sequence[Field], held: int, window: int) -> Split:
             )
         result.training.append(run.isel({TIME: slice(end)}))
         result.validation.append(run.isel({TIME: slice(end, end + count)}))
-        result.seen[fingerprint(run)] = end + count
+        result.seen[fingerprint(run, end + count)] = end + count
     return result
 
 
 def unseen(data: Trajectories, seen: Mapping[str, int]) -> list[Field]:
     """What is for testing: the files that are named so or else all, without what a run was trained or chosen on."""
     named = [run for run, name in zip(data.runs, data.splits, strict=True) if name == "test"]
-    return [run.isel({TIME: slice(seen.get(fingerprint(run), 0), None)}) for run in named or data.runs]
+    lengths = set(seen.values())
+
+    def first_unseen(run: Field) -> int:
+        return max((n for n in lengths if n <= run.shape[0] and fingerprint(run, n) in seen), default=0)
+
+    return [run.isel({TIME: slice(first_unseen(run), None)}) for run in named or data.runs]
 
 
-def fingerprint(run: Field) -> str:
-    """Knows a trajectory again, in another file or format too, by its first and last frames."""
-    return hashlib.sha256(np.stack([run[0], run[-1]]).astype("<f4").tobytes()).hexdigest()[:16]
+def fingerprint(run: Field, frames: int) -> str:
+    """Knows a trajectory's beginning again by its first and last frames, in another format or a longer run too."""
+    return hashlib.sha256(np.stack([run[0], run[frames - 1]]).astype("<f4").tobytes()).hexdigest()[:16]
 
 
 def statistics(runs: Sequence[Field], fields: tuple[str, ...]) -> tuple[Scales, np.ndarray]:

@@ -28,7 +28,7 @@ def examples_at_once(values: int) -> int | None:
 
 
 def compiler_options(devices: Sequence[jax.Device]) -> dict[str, Any]:
-    """For a program that runs on all of these. Where they are a core each, threads within a layer only get in the way."""
+    """For a program that runs on all of these. If they are a core each, threads within a layer get in the way."""
     if devices[0].platform != "cpu" or len(devices) < max(cores.count(), 2):
         return {}
     return {"xla_disable_hlo_passes": "cpu-parallel-task-assigner", "xla_cpu_multi_thread_eigen": False}

@@ -1,7 +1,7 @@
 """The CPU convolution with three taps an axis, for wide layers: Winograd's F(4 × 4, 3 × 3).
 
-A tile of 16 outputs takes 36 products in place of 144. Those of all tiles are 36 matrix products over the channels. In a
-volume, the three planes that a plane reads join its channels.
+A tile of 16 outputs takes 36 products in place of 144. Those of all tiles are 36 matrix products over the channels.
+In a volume, the three planes that a plane reads join its channels.
 """
 
 import functools
@@ -78,6 +78,6 @@ def _tiles(cells: int) -> int:
 
 
 def _mix(matrix: np.ndarray, parts: Sequence[Array], axis: int) -> Array:
-    """Row i of the matrix weighs the parts for place i of a new axis. As a matrix product this is several times slower."""
+    """Row i of the matrix weighs the parts for place i of a new axis. A matrix product would be slower."""
     columns = np.expand_dims(matrix.T, [1 + i for i in range(parts[0].ndim + 1) if i != axis]).astype(parts[0].dtype)
     return functools.reduce(jnp.add, (jnp.expand_dims(part, axis) * w for part, w in zip(parts, columns, strict=True)))

@@ -73,7 +73,7 @@ class HasegawaWakatani(Flow):
         return {name: float(np.mean(values)) for name, values in terms.items()}
 
 
-class _Tendency(exponax.nonlin_fun.BaseNonlinearFun):
+class _Tendency(exponax.nonlin_fun.BaseNonlinearFun):  # type: ignore[misc]
     """All but the damping, since the integrator's linear part must be diagonal."""
 
     derivatives: Derivatives
@@ -93,7 +93,7 @@ class _Tendency(exponax.nonlin_fun.BaseNonlinearFun):
         return jnp.stack([coupling - self.flow.kappa * dy * phi, coupling]) - brackets
 
 
-class _Stepper(exponax.BaseStepper):
+class _Stepper(exponax.BaseStepper):  # type: ignore[misc]
     flow: HasegawaWakatani = equinox.field(static=True)
 
     def __init__(self, flow: HasegawaWakatani, step: float) -> None:

@@ -4,14 +4,13 @@ import equinox
 import exponax
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jaxtyping import Array, Complex, PRNGKeyArray
 
 Modes = Complex[Array, "field kx ky"]
 
 
 def advance(stepper: exponax.BaseStepper, modes: Modes, time: float) -> Modes:
-    return _repeat(stepper, modes, np.array(round(time / stepper.dt), np.int32))
+    return _repeat(stepper, modes, jnp.int32(round(time / stepper.dt)))
 
 
 def noise(key: PRNGKeyArray, fields: int, size: int) -> Modes:

@@ -70,7 +70,7 @@ class ShallowWater(Flow):
         steps = math.ceil(hours / (self.step or min(48 / self.size, 1)))
         coords = coordinate_systems.CoordinateSystem(self.grid, layer_coordinates.LayerCoordinates(1))
         mean = np.array([self.depth / _HEIGHT])
-        equations = shallow_water.ShallowWaterEquations(coords, units.SimUnits.from_si(), None, mean)  # type: ignore[arg-type]
+        equations = shallow_water.ShallowWaterEquations(coords, units.SimUnits.from_si(), None, mean)
         dt = hours * _HOUR / steps
         slowly = self.diffusion_time or 2.4 * (192 / self.size) ** 2
         damp = time_integration.horizontal_diffusion_step_filter(self.grid, dt, slowly * _HOUR, order=4)
@@ -82,7 +82,7 @@ class ShallowWater(Flow):
         steady = shallow_water_states.one_layer(wind / _SPEED, self.grid)
         added = (jnp.broadcast_to(x, self.grid.nodal_shape) for x in (vorticity / _SECOND, 0.0, height / _HEIGHT))
         rotation, divergence, potential = map(self.grid.to_modal, added)
-        disturbed = steady + State(rotation.at[0, 0].set(0), divergence, potential)  # type: ignore[call-arg, operator]
+        disturbed = steady + State(rotation.at[0, 0].set(0), divergence, potential)
         return jax.tree.map(lambda modes: self.grid.clip_wavenumbers(modes)[None], disturbed)
 
     @jax.jit(static_argnums=0)

@@ -36,12 +36,15 @@ def write_rollouts(verdict: Verdict, path: Path, *, run: str) -> None:
     pages.write("rollouts.html", path, run=run, colours=_COLOURS, **content)
 
 
-def _panels(truth: np.ndarray, prediction: np.ndarray) -> list[tuple[str, list[str], Any]]:
-    """The last axis runs up in a square or a volume, as smoke rises. A wide map lies as it is stored."""
-    both = np.stack([truth, prediction])
-    both = both[:, :, both.shape[2] // 2] if both.ndim > 4 else both
-    every = math.ceil(max(both.shape[2:]) / MAX_SIDE)
-    truth, prediction = (both if both.shape[2] < both.shape[3] else both.mT)[..., ::every, ::every]
+def upright(frames: np.ndarray) -> np.ndarray:
+    """Scalar frames as images, of a volume the middle plane. The last axis runs up, unless it is the longer."""
+    planes = frames[:, frames.shape[1] // 2] if frames.ndim > 3 else frames
+    return planes if planes.shape[1] < planes.shape[2] else planes.mT
+
+
+def _panels(*both: np.ndarray) -> list[tuple[str, list[str], Any]]:
+    every = math.ceil(max(both[0].shape[-2:]) / MAX_SIDE)
+    truth, prediction = (upright(frames)[:, ::every, ::every] for frames in both)
     colours, low, high = pictures.scale_for(truth)
     error_scale = "RdBu_r", (low - high) / 4, (high - low) / 4
     panels = {"truth": (truth, (colours, low, high)), "prediction": (prediction, (colours, low, high))}

@@ -48,7 +48,7 @@ def first_diverged(
 
 
 def spectrum(frame: Float[np.ndarray, "*space field"], periodic: Sequence[bool]) -> Float[np.ndarray, "shell field"]:
-    """Each field's mean power at 1, 2, ... waves along the longest axis. Bounded axes are tapered, missing cells are 0."""
+    """Each field's mean power at 1, 2, ... waves along the longest axis. Bounded axes are tapered."""
     if np.isnan(frame).all():
         return np.full((max(frame.shape[:-1]) // 2, frame.shape[-1]), np.nan)
     centred = np.nan_to_num(frame - np.nanmean(frame, tuple(range(frame.ndim - 1))))

@@ -63,7 +63,7 @@ class Stepper:
 
     def step(self, params: Parameters, history: Batch) -> Float[Array, "batch *space field"]:
         """The frames join the channels, oldest first."""
-        output = self.network.apply({"params": params}, lax.collapse(jnp.moveaxis(history, 1, -2), -2))
+        output: Any = self.network.apply({"params": params}, lax.collapse(jnp.moveaxis(history, 1, -2), -2))
         carry, change = (np.array(part, np.float32, ndmin=history.ndim - 1) for part in (self.carry, self.change))
         return carry * history[:, -1] + change * output
 
@@ -83,7 +83,8 @@ class Stepper:
 
     @jax.jit(static_argnums=(0, 3))
     def rollout(self, params: Parameters, history: Frames, steps: int) -> Frames:
-        return self.unroll(params, history[None], steps)[0]
+        # Else XLA would transform the kernels of a closed-over surrogate as it compiles, which is slow.
+        return self.unroll(lax.optimization_barrier(params), history[None], steps)[0]
 
 
 class Surrogate(flax.struct.PyTreeNode):

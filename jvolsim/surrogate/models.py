@@ -5,7 +5,7 @@ from typing import Any, Literal, get_args
 
 from jvolsim.surrogate import networks
 from jvolsim.surrogate.levels import Periodic
-from jvolsim.surrogate.networks import Pooling
+from jvolsim.surrogate.networks import Pooling, Wiring
 
 Name = Literal["unet_base", "unet_mod", "convnext_unet", "sinenet", "unet_deep", "mwnet"]
 
@@ -17,7 +17,7 @@ _FORMS: dict[Name, tuple[type[networks.UNet], dict[str, Any]]] = {
     "convnext_unet": (networks.ConvNextUNet, {}),
     "sinenet": (networks.SineNet, {"waves": 2, "pooling": "average"}),
     "unet_deep": (networks.MultiWave, {"pooling": "max", "deep": True}),
-    "mwnet": (networks.MultiWave, {"waves": 3, "pooling": "average"}),
+    "mwnet": (networks.MultiWave, {"waves": 3, "pooling": "average", "wiring": "latest"}),
 }
 _MAX_PARAMETERS = 2**31
 
@@ -34,6 +34,8 @@ class Architecture:
     """For mwnet, by default 3, and sinenet, by default 2."""
     pooling: Pooling | None = None
     """By default max for unet_base and unet_deep, and average for mwnet and sinenet."""
+    wiring: Wiring | None = None
+    """For mwnet: which reading of the paper. By default latest."""
     lean: bool = False
     """The width doubles only twice, and mwnet has 2 waves by default. That has a tenth of the parameters or fewer."""
 
@@ -43,8 +45,9 @@ class Architecture:
         for name, value in self._changes.items():
             if name not in _FORMS[self.model][1]:
                 raise ValueError(f"{self.model} has no choice of {name}, got {value!r}.")
-        if self.pooling not in (None, *get_args(Pooling)):
-            raise ValueError(f"pooling is average or max, got {self.pooling!r}.")
+        for choice, known in ((self.pooling, get_args(Pooling)), (self.wiring, get_args(Wiring))):
+            if choice not in (None, *known):
+                raise ValueError(f"Expected one of {', '.join(known)}, got {choice!r}.")
         waves = self._changes.get("waves", 1)
         if self.width < 1 or not 1 <= waves <= 64 or not 2 + (self.model == "mwnet") <= self.levels <= 10:
             raise ValueError(
@@ -56,7 +59,7 @@ class Architecture:
 
     @property
     def _changes(self) -> dict[str, Any]:
-        return {name: value for name in ("waves", "pooling") if (value := getattr(self, name)) is not None}
+        return {name: value for name in ("waves", "pooling", "wiring") if (value := getattr(self, name)) is not None}
 
     def build(self, out_channels: int, periodic: Periodic = False) -> networks.UNet:
         network, form = _FORMS[self.model]

@@ -14,6 +14,7 @@ from jvolsim.surrogate.blocks import Block, ConvNext, Residual, UnitLength
 from jvolsim.surrogate.levels import Fields, Periodic
 
 Pooling = Literal["average", "max"]
+Wiring = Literal["latest", "all", "ladder"]
 
 HEAD = "head"
 """The name of each network's last convolution."""
@@ -56,19 +57,25 @@ class MultiWave(UNet):
 
     deep: bool = False
     """Follow each block with a residual one, as U-Net_deep does."""
+    wiring: Wiring = "latest"
+    """Other readings of the paper: a block reads all earlier outputs at its level, or each wave begins with its own."""
 
     @linen.compact
     def __call__(self, x: Fields) -> Fields:
         latest: dict[int, Fields] = {}
+        skips: dict[int, list[Fields]] = {}
 
         def visit(level: int, arriving: Fields, name: str) -> None:
-            joined = _join(latest[level], arriving) if level in latest else arriving
+            joined = _join(*skips.get(level, []), arriving)
             latest[level] = Block(self._features(level), self.periodic, name=name)(joined)
             if self.deep:
                 latest[level] += Block(self._features(level), self.periodic, name=f"{name}_inner")(latest[level])
+            skips[level] = [*skips.get(level, []) * (self.wiring == "all"), latest[level]]
 
         visit(0, x, "stem")
         for wave in range(self.waves):
+            if wave and self.wiring == "ladder":
+                visit(1, skips.pop(1)[0], f"wave{wave}_down1")
             for level in range(2 if wave else 1, self.levels):
                 visit(level, self._pool(latest[level - 1]), f"wave{wave}_down{level}")
             for level in reversed(range(0 if wave == self.waves - 1 else 1, self.levels - 1)):
@@ -140,5 +147,5 @@ class SineNet(UNet):
         return self._conv(z, self.out_channels, HEAD)
 
 
-def _join(first: Fields, second: Fields) -> Fields:
-    return jnp.concatenate([first, second], axis=-1)
+def _join(*parts: Fields) -> Fields:
+    return jnp.concatenate(parts, axis=-1)

@@ -46,12 +46,13 @@ def read(path: Path) -> tuple[Surrogate, dict[str, Any]]:
     with folders.explained(file, "a surrogate"), np.load(file) as arrays:
         header = json.loads(str(arrays["header"]))
         folders.require_version(file, header["version"], FORMAT_VERSION)
-        stepper, scales = (
-            {key: tuple(value) if isinstance(value, list) else value for key, value in header[part].items()}
-            for part in ("stepper", "scales")
-        )
+        stepper, scales = _with_tuples(header["stepper"]), _with_tuples(header["scales"])
         stepper["architecture"] = Architecture(**stepper["architecture"])
         params = unflatten_dict({name: arrays[name] for name in arrays if name != "header"}, sep="/")
         # The first call may come from inside a jitted function.
         with jax.ensure_compile_time_eval():
             return Surrogate(jax.device_put(params), Stepper(**stepper), Scales(**scales)), header["origin"]
+
+
+def _with_tuples(entries: Mapping[str, Any]) -> dict[str, Any]:
+    return {key: tuple(value) if isinstance(value, list) else value for key, value in entries.items()}

@@ -49,7 +49,7 @@ def scale_by_soap(b1: float = 0.95, b2: float = 0.99, *, refresh_every: int = 10
             kernels.append(_Kernel(momentum, variance, moments, bases))
         due = (steps % refresh_every == 0) | (steps < 4)
         kernels = jax.lax.cond(due, lambda old: [*map(_refreshed, old)], lambda old: old, kernels)
-        return tree.unflatten(directions), _State(steps, kernels)
+        return jax.tree.unflatten(tree, directions), _State(steps, kernels)
 
     return optax.GradientTransformation(init, update)
 

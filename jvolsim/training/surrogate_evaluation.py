@@ -53,7 +53,7 @@ def predict(surrogate: Surrogate, frames: Frames) -> tuple[Frames, Float[np.ndar
 
 
 def evaluate(surrogate: Surrogate, cases: Sequence[Example], metric: Metric) -> Verdict:
-    ours, still, diverged, true_spectra = [], [], {}, []
+    ours, still, diverged, true_spectra = list[Scores](), list[Scores](), {}, []
     for name, frames in progress.track(cases, "Rolling out"):
         start, truth = frames[surrogate.history - 1], frames[surrogate.history :]
         predicted, _ = predict(surrogate, frames)

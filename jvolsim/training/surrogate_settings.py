@@ -61,7 +61,8 @@ RECIPES = {"default": Settings(), "paper": PAPER}
 def stored(entries: Mapping[str, Any]) -> Settings:
     """Those of a run."""
     known = {field.name: entries[field.name] for field in dataclasses.fields(Settings)}
-    return Settings(**known | {"network": Architecture(**known["network"]), "periodic": tuple(known["periodic"])})
+    known.update(network=Architecture(**known["network"]), periodic=tuple(known["periodic"]))
+    return Settings(**known)
 
 
 def paper_schedule(spent: float, epochs: float | None = None) -> float:

@@ -66,8 +66,8 @@ def train_surrogate(
 
     description = {"model": "surrogate", **dataclasses.asdict(settings), "init": start and digest(start.params)}
     description |= {"data": f"{data} ({hashlib.sha256(str(seen).encode()).hexdigest()[:8]})"}
-    run = Run.begin(out, description | {"reading": dataclasses.asdict(reading)})
-    origin = {"seen": origin["seen"] | seen, "reading": dataclasses.asdict(reading), "grid": data.grid}
+    run = Run.begin(out, description | {"reading": reading.as_dict()})
+    origin = {"seen": origin["seen"] | seen, "reading": reading.as_dict(), "grid": data.grid}
     origin |= {"time_step": data.time_step}
     copy = out / "staged"
 

@@ -202,3 +202,47 @@ def test_wandering_carries_whole_patches_at_a_steady_pace():
     centres = np.array([scipy.ndimage.center_of_mass(frame) for frame in box])
     np.testing.assert_allclose(centres, np.linspace(centres[0], centres[-1], 11), atol=1)
     assert np.linalg.norm(centres[-1] - centres[0]) > 2
+
+
+def test_trajectories_name_their_axes_and_resume_to_the_same_values(run):
+    words = [
+        "generate",
+        "shallow-water",
+        "--out",
+        "set",
+        "--count",
+        3,
+        "--size",
+        16,
+        "--frames",
+        2,
+        "--constants",
+        "interval",
+        6,
+    ]
+    assert run(*words).status == 0
+    before = xarray.open_zarr("set", consolidated=False).load()
+    assert dict(before.u.sizes) == dict(trajectory=3, time=2, x=8, y=16, channel=1)
+    assert len(np.unique(before.pres[:, 0, 0, 0])) == 3
+    Path("set/v/c/1/1/0/0/0").unlink()
+    assert "Sequence 1 of set is missing" in run("train", "surrogate", "set", "--out", "run").err
+    assert run(*words).status == 0
+    assert xarray.open_zarr("set", consolidated=False).equals(before)
+    assert all(
+        fact in run("inspect", "set").out for fact in ("time step: 6", "m/s", "periodic axes: y", "trajectory, time")
+    )
+    assert "trajectories for surrogates" in run("train", "metric", "set", "--out", "run").err
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        ("kolmogorov --constants re 5", "no constant 're'. It has reynolds"),
+        ("smoke2d --constants step 0", "step must be above 0"),
+        ("shallow-water --size 30", "multiples of 4"),
+        ("adv --frames 5", "no use for frames"),
+    ],
+)
+def test_settings_that_a_system_cannot_use_are_refused(run, words, message):
+    assert message in run("generate", *words.split(), "--out", "set").err
+    assert not Path("set").exists()

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from experiments import lab as labs
-from experiments import scores
+from experiments import scores, workplace
 from jvolsim.data.store import Dataset
 from jvolsim.metric import VARIANTS, Architecture, scoring
 
@@ -18,10 +18,10 @@ TINY = Architecture(scales=1)
 def lab(tmp_path_factory):
     folder = tmp_path_factory.mktemp("lab")
     with pytest.MonkeyPatch.context() as patch:
-        for path in labs.RECIPES.glob("*/*.toml"):
-            (copy := folder / path.relative_to(labs.RECIPES)).parent.mkdir(exist_ok=True)
+        for path in workplace.RECIPES.glob("*/*.toml"):
+            (copy := folder / path.relative_to(workplace.RECIPES)).parent.mkdir(exist_ok=True)
             copy.write_text(f'system = "winds"\ncount = 2\nsize = 8\nseed = {len(path.stem)}')
-        patch.setattr(labs, "RECIPES", folder)
+        patch.setattr(workplace, "RECIPES", folder)
         small = labs.PRESETS["small"]
         settings = dataclasses.replace(small.settings, network=TINY)
         patch.setitem(labs.PRESETS, "small", dataclasses.replace(small, settings=settings, epochs=0.25))

@@ -1,10 +1,13 @@
 import functools
 
+import flax.linen
 import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
 import scipy.ndimage
+import scipy.signal
+import scipy.special
 from jax import lax
 from jax.sharding import Mesh, PartitionSpec
 
@@ -67,12 +70,24 @@ def value_and_gradients(function, x, kernel):
         ((3, 17, 23, 3), 3, 8, {}),
         ((1, 12, 9, 5), 5, 2, {"stride": 2, "periodic": (False, True)}),
         ((2, 7, 9, 20), 1, 20, {}),
+        ((2, 6, 4, 8, 3), 2, 5, {"stride": 2}),
     ],
 )
 def test_equals_xla_in_value_and_gradients(shape, taps, features, options):
     x, kernel = normal(0, *shape), normal(1, *(taps,) * (len(shape) - 2), shape[-1], features)
     expected = value_and_gradients(functools.partial(xla_convolve, **options), x, kernel)
     assert_close(value_and_gradients(functools.partial(ours, **options), x, kernel), expected)
+
+
+@pytest.mark.parametrize(
+    ("shape", "features", "periodic"),
+    [((2, 19, 22, 24), 20, (True, False)), ((1, 5, 9, 7, 40), 48, (False, True, True)), ((2, 1, 5, 8), 3, True)],
+)
+def test_three_taps_at_the_default_precision_equal_xla(shape, features, periodic):
+    """The wide ones take Winograd's method."""
+    x, kernel = normal(0, *shape), normal(1, *(3,) * (len(shape) - 2), shape[-1], features)
+    actual, expected = (functools.partial(f, periodic=periodic) for f in (nn.convolve, xla_convolve))
+    assert_close(value_and_gradients(actual, x, kernel), value_and_gradients(expected, x, kernel))
 
 
 def test_works_in_float64():
@@ -111,10 +126,10 @@ def test_equals_scipy_on_a_large_odd_grid(taps, stride):
 
 
 def test_gpu_path_equals_xla_in_value_and_gradients():
-    x, kernel = normal(0, 2, 7, 6, 9, 3), normal(1, 5, 5, 5, 3, 4)
-    y, gradients = value_and_gradients(functools.partial(xla_convolve, stride=2), x, kernel)
+    x, kernel, wraps = normal(0, 2, 7, 6, 9, 3), normal(1, 5, 5, 5, 3, 4), (False, True, False)
+    y, gradients = value_and_gradients(functools.partial(xla_convolve, stride=2, periodic=wraps), x, kernel)
     cotangent = jnp.cos(jnp.arange(y.size, dtype=y.dtype)).reshape(y.shape)
-    geometry = Geometry(inputs=(7, 6, 9), taps=(5, 5, 5), strides=(2, 2, 2), padding=((2, 2),) * 3)
+    geometry = Geometry(inputs=(7, 6, 9), taps=(5, 5, 5), strides=(2, 2, 2), padding=((2, 2),) * 3, periodic=wraps)
     native = functools.partial(_backends.native, geometry=geometry, precision="highest")
     actual = native(kernel, cotangent, unknown="input"), native(x, cotangent, unknown="kernel")
     assert_close((native(x, kernel, unknown="output"), actual), (y, gradients))
@@ -193,3 +208,29 @@ def test_average_pool_keeps_the_last_cell_of_an_odd_axis():
     pooled = nn.average_pool(x)
     assert_close(pooled[:, :, :2], x[:, :, :4].reshape(1, 2, 2, 2, 2, 3, 2, 3).mean((2, 4, 6)))
     assert_close(pooled[:, :, 2], x[:, :, 4].reshape(1, 2, 2, 3, 2, 3).mean((2, 4)))
+
+
+@pytest.mark.parametrize(("shape", "periodic"), [((9, 2), (False, True)), ((5, 11, 4), (True, False, False))])
+def test_depthwise_equals_scipy(shape, periodic):
+    layer, x = nn.Depthwise(7, periodic), normal(0, 1, *shape, 2)
+    params = {"kernel": normal(1, *(7,) * len(shape), 2), "bias": normal(2, 2)}
+    padded = x[0]
+    for axis, wraps in enumerate(periodic):
+        padded = np.pad(padded, [(3 * (i == axis),) * 2 for i in range(padded.ndim)], "wrap" if wraps else "constant")
+    channels = [scipy.signal.correlate(padded[..., c], params["kernel"][..., c], "valid") for c in range(2)]
+    assert_close(jax.jit(layer.apply)({"params": params}, x)[0], np.stack(channels, -1) + params["bias"])
+
+
+def test_transposed_equals_flaxs():
+    x, params = normal(0, 2, 3, 4, 5, 6), {"kernel": normal(1, 2, 2, 2, 6, 3), "bias": normal(2, 3)}
+    theirs = flax.linen.ConvTranspose(3, (2, 2, 2), (2, 2, 2), "VALID", transpose_kernel=True)
+    expected = theirs.apply({"params": params | {"kernel": params["kernel"].swapaxes(3, 4)}}, x)
+    assert_close(jax.jit(nn.Transposed(3).apply)({"params": params}, x), expected)
+
+
+def test_norm_and_gelu_equal_numpys_on_a_large_odd_grid():
+    x, params = 3 + normal(0, 2, 33, 35, 37, 4), {"params": {"scale": normal(1, 4), "bias": normal(2, 4)}}
+    axes = (1, 2, 3, 4)
+    z = (x - x.mean(axes, float, keepdims=True)) / np.sqrt(x.var(axes, float, keepdims=True) + 1e-5)
+    z = z * params["params"]["scale"] + params["params"]["bias"]
+    assert_close(jax.jit(nn.NormGelu().apply)(params, x), z * scipy.special.ndtr(z))

@@ -61,5 +61,9 @@ def test_viscosity_damps_a_channel_flow_at_the_rate_of_its_mode():
     after = jax.jit(lambda state: smoke.Solver(open_axes=(0,), viscosity=0.2).step(state, (0, 0)))(state)
     ends = 2 * 0.2 * profile.mean() / 65  # The open ends brake the whole stream a little.
     assert_allclose(after.velocity[0][32], profile * (1 - 0.2 * (np.pi / 16) ** 2) - ends, atol=5e-7)
-    with pytest.raises(ValueError, match="unstable"):
-        smoke.Solver(viscosity=0.3).step(state, (0, 0))
+    # Past the limit of one explicit step it takes several, and the finest ripple still decays.
+    ripple = state._replace(
+        velocity=[np.tile(1e-3 * (-1) ** np.arange(15, dtype=np.float32), (65, 1)), state.velocity[1]]
+    )
+    after = jax.jit(lambda state: smoke.Solver(open_axes=(0,), viscosity=0.9).step(state, (0, 0)))(ripple)
+    assert np.abs(after.velocity[0]).max() < 2e-4

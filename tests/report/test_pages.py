@@ -1,61 +1,10 @@
-import html
-import json
-import os
 import re
-import shutil
-import subprocess
 from pathlib import Path
 
 import numpy as np
 import pytest
 import xarray
 from samples import noisy, smooth
-
-PROBE = """<script>
-addEventListener("load", () => {
-  const shown = () => [...document.querySelectorAll(".stack")].map(s => [...s.children].findIndex(i => i.offsetHeight));
-  const slider = document.getElementById("slider"), moved = [];
-  for (const value of [0, slider.max]) {
-    slider.value = value;
-    slider.dispatchEvent(new Event("input"));
-    moved.push({ shown: shown(), label: document.getElementById("place").textContent });
-  }
-  document.body.dataset.found = JSON.stringify({
-    moved,
-    names: [...document.querySelectorAll("#ranking td:nth-child(2)")].map(cell => cell.textContent),
-    text: document.body.innerText,
-    broken: [...document.images].filter(image => !image.naturalWidth).length,
-    fetched: performance.getEntriesByType("resource").length,
-    overflows: document.documentElement.scrollWidth > innerWidth,
-  });
-});
-</script>"""
-
-
-@pytest.fixture
-def browse(tmp_path):
-    """Opens a page in Chromium, moves its slider to both ends, and tells what it saw."""
-    browser = shutil.which("chromium") or pytest.skip("needs Chromium")
-    quiet = ["quic", "gpu", "background-networking", "component-update", "sync"]
-    flags = [
-        "--headless",
-        "--no-first-run",
-        f"--user-data-dir={tmp_path / 'profile'}",
-        *(f"--disable-{name}" for name in quiet),
-    ]
-    flags += ["--no-sandbox"] * (hasattr(os, "geteuid") and os.geteuid() == 0)
-
-    def browse(page):
-        probed = tmp_path / "probed.html"
-        probed.write_text(Path(page).read_text("utf-8") + PROBE, "utf-8")
-        dom = subprocess.run(
-            [browser, *flags, "--dump-dom", probed.as_uri()], capture_output=True, text=True, timeout=120
-        ).stdout
-        found = json.loads(html.unescape(re.search(r'data-found="([^"]*)"', dom)[1]))
-        assert (found["broken"], found["fetched"], found["overflows"]) == (0, 0, False)
-        return found
-
-    return browse
 
 
 def test_the_demo_shows_mse_misleading(run):

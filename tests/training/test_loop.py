@@ -76,6 +76,12 @@ def test_a_run_that_is_stopped_and_moved_ends_the_same(tmp_path, devices):
         assert without_times(moved) == without_times(tmp_path / "whole")
 
 
+@pytest.mark.parametrize("devices", [1, 2])
+def test_a_batch_taken_in_chunks_gives_the_same(tmp_path, devices):
+    _, whole = train(tmp_path / "whole", loop.Budget(steps=5))
+    assert_allclose(train(tmp_path / "chunks", loop.Budget(steps=5), devices, chunk=1)[1], whole, rtol=1e-5)
+
+
 def test_early_stopping_keeps_the_best(tmp_path):
     scores, seen = iter([1, 3, 2, float("nan"), 9]), []
 
