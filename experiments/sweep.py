@@ -58,11 +58,11 @@ SYSTEMS = {
     PLASMA: System(1, 16, 10, 160, 40, 6, _each(*[0.25] * 6)),
 }
 SMALL = {
-    "smoke2d": (2000, 8),
-    "smoke3d": (1000, 4),
-    "shallow-water": (2000, 4),
-    "kolmogorov": (2000, 4),
-    PLASMA: (2000, 8),
+    "smoke2d": (1500, 8),
+    "smoke3d": (750, 4),
+    "shallow-water": (1500, 4),
+    "kolmogorov": (1500, 4),
+    PLASMA: (1500, 8),
 }
 """The steps and the batch of the small preset."""
 WIDTHS = {"small": (4, 8), "paper": (4, 8, 16, 32, 64)}
