@@ -1,6 +1,6 @@
 """Prints the table of docs/speed.md. Name rows to run only those: `python -m benchmarks pair unet`."""
 
-import functools
+import contextlib
 import importlib.metadata
 import json
 import math
@@ -11,7 +11,7 @@ import sys
 import tempfile
 import time
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -52,10 +52,27 @@ ROWS = (
 )
 
 
-@functools.cache
-def run(*arguments: str) -> dict[str, float]:
-    command = [sys.executable, "-m", "benchmarks.contestants", *arguments]
-    return dict(json.loads(subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout))
+SECONDS = 3
+"""Of calls, for each contestant."""
+
+
+def contest(row: Row) -> list[dict[str, float]]:
+    """Ours, then each peer. They take turns, so that a machine whose speed drifts treats them alike."""
+    entries = [("ours", row.work, row.way), *(("peer", row.work, way) for way in row.peers)]
+    command, pipes = [sys.executable, "-m", "benchmarks.contestants"], subprocess.PIPE
+    with contextlib.ExitStack() as stack:
+        processes: list[Any] = [
+            stack.enter_context(subprocess.Popen([*command, *entry], stdin=pipes, stdout=pipes, bufsize=0))
+            for entry in entries
+        ]
+        found = [{"value": json.loads(process.stdout.readline()), "times": []} for process in processes]
+        while waiting := [pair for pair in zip(processes, found, strict=True) if sum(pair[1]["times"]) < SECONDS]:
+            for process, figures in waiting:
+                time.sleep(0.05)  # Until the last one's threads have stopped spinning.
+                process.stdin.write(b"\n")
+                turn = json.loads(process.stdout.readline())
+                figures.update(turn, times=figures["times"] + turn["times"])
+    return [figures | {"seconds": statistics.median(figures["times"])} for figures in found]
 
 
 def whole_processes() -> tuple[dict[str, float], dict[str, float]]:
@@ -96,8 +113,8 @@ def main(wanted: list[str]) -> None:
     )
     for row in ROWS:
         if not wanted or row.work.startswith(tuple(wanted)):
-            way = min(row.peers, key=lambda way: run("peer", row.work, way)["seconds"])
-            ours, peer = run("ours", row.work, row.way), run("peer", row.work, way)
+            ours, *peers = contest(row)
+            way, peer = min(zip(row.peers, peers, strict=True), key=lambda entry: entry[1]["seconds"])
             show(row.title, way.split(",")[0], ours, peer, random=row.work == "step")
     if not wanted or "process" in wanted:
         show("`compare` of two files, whole process", "as released", *whole_processes())

@@ -2,7 +2,6 @@
 
 import json
 import resource
-import statistics
 import sys
 import time
 from collections.abc import Callable
@@ -17,7 +16,7 @@ WEIGHTS = Path(__file__).parents[1] / "jvolsim/metric/weights.npz"
 
 Work = Callable[[], Any]
 
-_SECONDS = 4
+_TURN_SECONDS = 0.3
 
 
 def frames_for(work: str) -> np.ndarray:
@@ -96,15 +95,17 @@ def peer(work: str, way: str, frames: np.ndarray) -> Work:
     )
 
 
-def measure(work: Work) -> dict[str, float]:
-    """The median of as many calls as fit in a few seconds, after one to warm up."""
-    value, times = float(work()), list[float]()
-    while sum(times) < _SECONDS:
-        start = time.perf_counter()
-        float(work())
-        times.append(time.perf_counter() - start)
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
-    return {"seconds": statistics.median(times), "value": value, "bytes": peak}
+def serve(work: Work) -> None:
+    """Warms up, and prints the value. Then, for each line that it reads, it times a turn of calls."""
+    print(json.dumps(float(work())), flush=True)
+    for _ in sys.stdin:
+        times = list[float]()
+        while sum(times) < _TURN_SECONDS:
+            start = time.perf_counter()
+            float(work())
+            times.append(time.perf_counter() - start)
+        peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+        print(json.dumps({"times": times, "bytes": peak}), flush=True)
 
 
 if __name__ == "__main__":
@@ -113,4 +114,4 @@ if __name__ == "__main__":
         chosen = unets.ours(name) if contestant == "ours" else unets.peer(name, way)
     else:
         chosen = {"ours": ours, "peer": peer}[contestant](name, way, frames_for(name))
-    print(json.dumps(measure(chosen)))
+    serve(chosen)

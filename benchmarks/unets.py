@@ -59,14 +59,14 @@ def ours(work: str) -> Callable[[], Any]:
         return lambda: np.abs(np.asarray(surrogate.rollout(frames[0, :1], STEPS))[0]).mean()
 
     settings = dataclasses.replace(surrogate_settings.PAPER, network=network)
-    adam = surrogate_task.optimizer(settings)
+    adam, mesh = surrogate_task.optimizer(settings), loop.mesh_for(len(frames))
     update = loop.update_function(
         lambda _, params, frames: surrogate_task.losses(settings, stepper, params, frames),
         adam,
-        loop.mesh_for(len(frames)),
+        mesh,
         chunk=nn.examples_at_once(frames[0, 0, ..., 0].size * width),
     )
-    state = [params, adam.init(params)]
+    state = jax.device_put([params, adam.init(params)], jax.NamedSharding(mesh, jax.P()))
 
     def step() -> Any:
         *state[:], loss = update(*state, frames, np.int32(0), np.float32(1))

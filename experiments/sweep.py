@@ -58,14 +58,14 @@ SYSTEMS = {
     PLASMA: System(1, 16, 10, 160, 40, 6, _each(*[0.25] * 6)),
 }
 SMALL = {
-    "smoke2d": (1500, 8),
-    "smoke3d": (750, 4),
-    "shallow-water": (1500, 4),
-    "kolmogorov": (1500, 4),
-    PLASMA: (1500, 8),
+    "smoke2d": (3000, 8),
+    "smoke3d": (1500, 4),
+    "shallow-water": (3000, 4),
+    "kolmogorov": (3000, 4),
+    PLASMA: (3000, 8),
 }
 """The steps and the batch of the small preset."""
-WIDTHS = {"small": (4, 8), "paper": (4, 8, 16, 32, 64)}
+WIDTHS = {"small": (4, 8, 16), "paper": (4, 8, 16, 32, 64)}
 HEADLINE_SEEDS = (2, 12, 22)
 
 

@@ -22,7 +22,7 @@ RECIPES = Path(__file__).parents[1] / "datasets"
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Workplace:
     preset: Literal["small", "paper"] = "small"
-    """small takes minutes on two cores. paper has the paper's sizes, counts and training."""
+    """small suits two cores. paper has the paper's sizes, counts and training."""
     data: Path = Path("data")
     """Data sets are made in here."""
     out: Path = Path("results")

@@ -1,5 +1,6 @@
 """jvolsim train surrogate"""
 
+import dataclasses
 import functools
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -8,6 +9,7 @@ from typing import Literal
 from jvolsim.cli import console
 from jvolsim.cli.arguments import ReadingFlags, recipe_and_run
 from jvolsim.data.trajectories import Reading, open_trajectories
+from jvolsim.surrogate import storage
 from jvolsim.training import surrogate_settings
 from jvolsim.training.loop import Budget
 from jvolsim.training.surrogate_settings import Settings
@@ -44,7 +46,9 @@ def main(
         recipe: The settings that the other flags change. Without it, a run that resumes keeps its own.
     """
     reading = Reading(**flags.given())
-    standing = train_surrogate(open_trajectories(data, reading), out, settings, budget, reading=reading, init=init)
+    orientation = storage.read(init)[1]["orientation"] if init else None
+    trajectories = open_trajectories(data, dataclasses.replace(reading, orientation=orientation))
+    standing = train_surrogate(trajectories, out, settings, budget, reading=reading, init=init)
     best = (
         f"that of step {standing.best_step}, with a mean scaled L2 of {-(standing.best_score or 0):.4f} in validation"
     )

@@ -5,12 +5,16 @@ n counts trajectories, t is time, c is the channels, and x, y and z are space, w
 
 import dataclasses
 import re
+from collections.abc import Mapping
 
 import numpy as np
 
 from jvolsim.data.field import CHANNEL, TIME, Field, unnamed
 
 TRAJECTORY = "trajectory"
+
+Orientation = Mapping[str, int]
+"""Axes' names in order, each with 1 if its coordinate rises, -1 if it falls, and 0 if it has none."""
 
 _ROLES = {"n": TRAJECTORY, "t": TIME, "c": CHANNEL}
 _TRAJECTORY_NAMES = {TRAJECTORY, "sample", "batch", "member", "ensemble", "run", "realization", "number", "seed"}
@@ -71,6 +75,35 @@ def matched(field: Field, like: tuple[int, ...]) -> str | None:
             ):
                 return "nt"[2 - lead :] + letters
     return None
+
+
+def orientation(field: Field) -> Orientation:
+    """Of the axes that have names, but for time."""
+
+    def direction(dim: str) -> int:
+        places = field.coords.get(dim, np.zeros(1))
+        return int(np.sign(float(places[-1]) - float(places[0]))) if places.dtype.kind in "iuf" and len(places) else 0
+
+    return {dim: direction(dim) for axis, dim in enumerate(field.dims) if dim not in (TIME, unnamed(axis))}
+
+
+def oriented(field: Field, like: Orientation) -> Field:
+    """With the axes that it shares with `like` in that order, and running that way."""
+    own = orientation(field)
+    shared = (dim for dim in like if dim in own)
+    field = field.transpose(*(next(shared) if dim in own and dim in like else dim for dim in field.dims))
+    return field.isel({dim: slice(None, None, -1) for dim in own if own[dim] * like.get(dim, 0) < 0})
+
+
+def require_even_steps(field: Field, label: str) -> None:
+    """Where times are stated as numbers, none may be missing, repeated or out of order."""
+    times = field.coords.get(TIME, np.zeros(1))
+    steps = np.diff(times.astype(float)) if times.dtype.kind in "iuf" else np.zeros(0)
+    if steps.any() and (uneven := np.flatnonzero(np.abs(steps - (usual := np.median(steps))) >= usual / 2)).size:
+        raise ValueError(
+            f"The frames of {label} are mostly {usual:g} apart, but time goes from {times[uneven[0]]:g} to "
+            f"{times[uneven[0] + 1]:g}. A surrogate takes even steps. To use them as they are, give --axes."
+        )
 
 
 def arranged(field: Field, letters: str, label: str) -> Field:

@@ -11,6 +11,7 @@ import numpy as np
 
 from jvolsim import folders
 from jvolsim.data import reading
+from jvolsim.data.axes import Orientation
 from jvolsim.data.field import TIME, Field, concatenate
 from jvolsim.data.formats.conventions import text
 
@@ -28,6 +29,7 @@ class Layout(NamedTuple):
     """Those to take unless others are named, if not all."""
     periodic: tuple[bool, ...] | None = None
     time_step: float | None = None
+    orientation: Orientation | None = None
 
 
 def recognised(file: Path, arrays: Arrays) -> Layout | None:

@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from jvolsim.data import axes, formats, layouts, reading, store
+from jvolsim.data.axes import Orientation
 from jvolsim.data.field import CHANNEL, TIME, Field, concatenate
 from jvolsim.data.layouts import Layout
 from jvolsim.surrogate import Surrogate
@@ -35,10 +36,12 @@ class Reading:
     dtype: str | None = None
     like: tuple[int, ...] | None = None
     """The grid and the number of channels that are expected, which can settle what unnamed axes are."""
+    orientation: Orientation | None = None
+    """What named axes are brought to. By default that of the first field."""
 
     def as_dict(self) -> dict[str, Any]:
         """What a run keeps."""
-        return {name: value for name, value in dataclasses.asdict(self).items() if name != "like"}
+        return {name: value for name, value in dataclasses.asdict(self).items() if name not in ("like", "orientation")}
 
     def __post_init__(self) -> None:
         if self.stride < 1:
@@ -55,6 +58,7 @@ class Trajectories:
     """For each run train, val or test, where the files' names say so."""
     periodic: tuple[bool, ...] | None = None
     time_step: float | None = None
+    orientation: Orientation | None = None
     seekable: bool = False
     """Whether a few frames can be read without the rest."""
 
@@ -74,7 +78,9 @@ def open_trajectories(paths: Sequence[str | os.PathLike[str]], how: Reading = Re
     """From data sets, files, folders of them at any depth, and globs. Files without time are the steps of one run."""
     files = _files(paths, how)
     root = Path(os.path.commonpath([file.absolute().parent for file in files]))
-    if _is_step(files[0], how, len(files) > 1):
+    first = _open(files[:1], how, len(files) > 1)
+    how = dataclasses.replace(how, orientation=first.orientation)
+    if first.runs[0].shape[0] == 1:
         groups = [list(steps) for _, steps in itertools.groupby(files, lambda file: file.parent)]
     else:
         groups = [[file] for file in files]
@@ -105,21 +111,27 @@ def open_trajectories(paths: Sequence[str | os.PathLike[str]], how: Reading = Re
 def open_for(
     surrogate: Surrogate, origin: Mapping[str, Any], paths: Sequence[str | os.PathLike[str]], changes: Mapping[str, Any]
 ) -> Trajectories:
-    """Data for a trained surrogate: read as its training data was, with the fields in its order."""
-    how = Reading(**{**origin["reading"], "like": (*origin["grid"], len(surrogate.fields)), **changes})
-    data = open_trajectories(paths, how)
-    surrogate.require_fit((surrogate.history, *data.grid, len(data.fields)))
+    """Data for a trained surrogate: read as its training data was."""
+    expected = {"like": (*origin["grid"], len(surrogate.fields)), "orientation": origin["orientation"]}
+    data = open_trajectories(paths, Reading(**{**origin["reading"], **expected, **changes}))
+    data = matched_to(surrogate, data, named="field" in changes)
     if data.grid != tuple(origin["grid"]):
         _log.warning("The surrogate was trained on a grid %s, and this one is %s.", tuple(origin["grid"]), data.grid)
     if data.time_step and origin["time_step"] and not math.isclose(data.time_step, origin["time_step"], rel_tol=0.01):
         raise ValueError(f"The surrogate steps by {origin['time_step']:g}, but the data holds {data}. Try --stride.")
+    return data
+
+
+def matched_to(surrogate: Surrogate, data: Trajectories, *, named: bool) -> Trajectories:
+    """With the fields in the surrogate's order. Those with other names must have been `named` by the user."""
+    surrogate.require_fit((surrogate.history, *data.grid, len(data.fields)))
     if data.fields == surrogate.fields or any(names[0] == f"{CHANNEL}_0" for names in (data.fields, surrogate.fields)):
         return data
     if sorted(data.fields) == sorted(surrogate.fields):
         order = [data.fields.index(name) for name in surrogate.fields]
         runs = [concatenate([run.isel({CHANNEL: slice(i, i + 1)}) for i in order], CHANNEL) for run in data.runs]
         return dataclasses.replace(data, runs=runs, fields=surrogate.fields)
-    if "field" not in changes:
+    if not named:
         raise ValueError(
             f"The surrogate's fields are {', '.join(surrogate.fields)}, but the data's are {', '.join(data.fields)}. "
             "If those are the same, name them in its order with --field."
@@ -136,7 +148,8 @@ def _files(paths: Sequence[str | os.PathLike[str]], how: Reading) -> list[Path]:
         dumps = [entry for entry in entries if layouts.BOUT_DUMP.fullmatch(entry.name)]
         for entry in dumps[:1] or entries:
             kind = formats.format_of(entry)
-            if entry.is_dir() or (kind and (kind is not formats.RAW or how.shape or entry.suffix == ".data")):
+            is_data = kind and (kind is not formats.RAW or how.shape or entry.suffix == ".data")
+            if is_data or (entry.is_dir() and not (entry / "run.json").exists()):
                 yield from within(entry)
 
     files: dict[Path, Path] = {}
@@ -157,10 +170,6 @@ def _files(paths: Sequence[str | os.PathLike[str]], how: Reading) -> list[Path]:
     return [file for _, group in folders for file in sorted(group, key=reading.by_numbers)]
 
 
-def _is_step(file: Path, how: Reading, one_of_many: bool) -> bool:
-    return one_of_many and _open([file], how, one_of_many).runs[0].shape[0] == 1
-
-
 def _open(files: Sequence[Path], how: Reading, one_of_many: bool) -> Trajectories:
     """One file, or the steps of one run."""
     layout = _layout(files[0], how, one_of_many)
@@ -173,7 +182,9 @@ def _open(files: Sequence[Path], how: Reading, one_of_many: bool) -> Trajectorie
         field, letters = layout.fields[name]
         if len(files) > 1:
             field = reading.read_series(files, field.name or None, how.shape, how.dtype)
-            letters = "t" + letters.replace("t", "")
+            field, letters = axes.oriented(field, layout.orientation or {}), "t" + letters.replace("t", "")
+        if layout.orientation is not None and not how.axes:
+            axes.require_even_steps(field, str(files[0]))
         return axes.arranged(field, letters, str(files[0]))
 
     parts = {name: arranged(name) for name in wanted}
@@ -189,6 +200,7 @@ def _open(files: Sequence[Path], how: Reading, one_of_many: bool) -> Trajectorie
         splits=[],
         periodic=layout.periodic,
         time_step=layout.time_step,
+        orientation=layout.orientation,
         seekable=files[0].suffix == ".npy" or store.is_dataset(files[0]),
     )
 
@@ -210,6 +222,8 @@ def _layout(file: Path, how: Reading, one_of_many: bool) -> Layout:
     else:
         found = reading.fields_among(arrays) or {"": reading.choose(file, arrays, None)}
         chosen = {name: field for name, field in found.items() if TIME in field.dims} or found
+    orientation = how.orientation or axes.orientation(next(iter(chosen.values())))
+    chosen = {name: axes.oriented(field, orientation) for name, field in chosen.items()}
 
     def letters(field: Field) -> str:
         if not how.axes:
@@ -221,7 +235,7 @@ def _layout(file: Path, how: Reading, one_of_many: bool) -> Layout:
         shorter = [given.replace("n", ""), given.replace("n", "").replace("t", "")] * bool(how.like)
         return next((form for form in shorter if len(form) == field.ndim), given)
 
-    return Layout({name or CHANNEL: (field, letters(field)) for name, field in chosen.items()})
+    return Layout({name or CHANNEL: (field, letters(field)) for name, field in chosen.items()}, orientation=orientation)
 
 
 def _repeated(fields: Mapping[str, tuple[Field, str]]) -> dict[str, tuple[Field, str]]:

@@ -19,7 +19,7 @@ from jaxtyping import Array, Float
 
 from jvolsim import folders, nn
 from jvolsim.data import windows
-from jvolsim.data.trajectories import Reading, Trajectories
+from jvolsim.data.trajectories import Reading, Trajectories, matched_to
 from jvolsim.surrogate import Stepper, Surrogate, networks, scaled_l2, storage
 from jvolsim.training import loop, soap, surrogate_evaluation
 from jvolsim.training.run import Run, digest
@@ -47,7 +47,7 @@ def train_surrogate(
     began = time.monotonic()
     start, origin = storage.read(init) if init else (None, {"seen": {}})
     if start is not None:
-        start.require_fit((start.history, *data.grid, len(data.fields)))
+        data = matched_to(start, data, named=bool(reading.field))
         wrapped = start.stepper.periodic
         settings = dataclasses.replace(settings, network=start.stepper.architecture, history=start.history)
     else:
@@ -68,7 +68,7 @@ def train_surrogate(
     description |= {"data": f"{data} ({hashlib.sha256(str(seen).encode()).hexdigest()[:8]})"}
     run = Run.begin(out, description | {"reading": reading.as_dict()})
     origin = {"seen": origin["seen"] | seen, "reading": reading.as_dict(), "grid": data.grid}
-    origin |= {"time_step": data.time_step}
+    origin |= {"time_step": data.time_step, "orientation": data.orientation}
     copy = out / "staged"
 
     @functools.cache  # On first use, when the loop has locked the run.

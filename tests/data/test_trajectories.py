@@ -85,6 +85,23 @@ def test_named_axes_in_any_order_and_fields_without_time():
         opened("a.nc", field="p")
 
 
+def test_named_axes_are_brought_to_one_order_and_direction():
+    for i, run in enumerate(RUNS[:2, :, :, :18]):
+        fields = {"u": (["time", "y", "x"], run[..., 0]), "v": (["time", "x", "y"], run[..., 1].mT)}
+        data = xarray.Dataset(fields, {"y": np.arange(18), "time": np.arange(6) / 10})
+        (data.transpose("x", "y", "time").isel(y=slice(None, None, -1)) if i else data).to_netcdf(f"run{i}.nc")
+    assert_holds(opened("."), RUNS[:2, :, :, :18, :2])
+    assert_holds(opened("run1.nc", orientation=opened("run0.nc").orientation), RUNS[1:2, :, :, :18, :2])
+
+
+@pytest.mark.parametrize("times", [[0, 1, 2, 4, 5, 6], [0, 1, 2, 2, 3, 4], [5, 4, 3, 2, 1, 0]])
+def test_a_gap_or_a_repeat_in_time_is_refused(times):
+    xarray.Dataset({"u": (["time", "y", "x"], RUNS[0, ..., 0])}, {"time": times}).to_netcdf("a.nc")
+    with pytest.raises(ValueError, match="takes even steps"):
+        opened("a.nc")
+    assert_holds(opened("a.nc", axes="tyx"), RUNS[:1, ..., :1])
+
+
 def test_folders_of_steps_are_trajectories_in_the_order_of_their_numbers():
     for seed, run in enumerate(RUNS[..., 0]):
         Path(f"runs/seed{8 + seed}").mkdir(parents=True)
