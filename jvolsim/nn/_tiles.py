@@ -28,8 +28,10 @@ _FEWEST_TILES = 16
 
 def pay(geometry: Geometry, batch: int, channels_in: int, channels_out: int) -> bool:
     """Whether the products saved outweigh the transforms of the fields, and those of the kernel."""
-    wide = statistics.harmonic_mean([channels_in, channels_out]) >= _WIDE * (len(geometry.inputs) - 1)
-    return wide and batch * math.prod(geometry.inputs) >= _FEWEST_TILES * _SIDE**2
+    channels = statistics.harmonic_mean([channels_in, channels_out])
+    tiles = batch * math.prod(geometry.inputs) / _SIDE**2
+    # The transformed kernel is four times as large, and few tiles do not repay reading it.
+    return channels >= _WIDE * (len(geometry.inputs) - 1) and tiles >= max(_FEWEST_TILES, channels / 8)
 
 
 def convolve(x: Fields, kernel: Kernel, geometry: Geometry) -> Fields:
