@@ -17,7 +17,8 @@ from jvolsim import cli
 
 jax.config.update("jax_num_cpu_devices", 2)
 
-# Most of the suite's time is compilation, which the workers and the commands they start can share.
+# Most of the suite's time is compilation. So LLVM optimises less, and the workers and their commands share a cache.
+os.environ["XLA_FLAGS"] = "--xla_backend_optimization_level=1 " + os.environ.get("XLA_FLAGS", "")
 CACHE = Path(__file__).parents[1] / ".pytest_cache/compiled"
 os.environ["XDG_CACHE_HOME"] = str(CACHE)
 jax.config.update("jax_compilation_cache_dir", str(CACHE / "tests"))
