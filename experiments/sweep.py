@@ -58,14 +58,16 @@ SYSTEMS = {
     PLASMA: System(1, 16, 10, 160, 40, 6, _each(*[0.25] * 6)),
 }
 SMALL = {
-    "smoke2d": (3000, 8),
-    "smoke3d": (1500, 4),
-    "shallow-water": (3000, 4),
-    "kolmogorov": (3000, 4),
-    PLASMA: (3000, 8),
+    "smoke2d": (2000, 8),
+    "smoke3d": (800, 4),
+    "shallow-water": (2000, 4),
+    "kolmogorov": (2000, 4),
+    PLASMA: (2000, 8),
 }
 """The steps and the batch of the small preset."""
-WIDTHS = {"small": (4, 8, 16), "paper": (4, 8, 16, 32, 64)}
+SMALL_ALPHA = 0.5
+"""One for all models: the paper's differ eightfold, which would decide so short a race."""
+WIDTHS = {"small": (4, 8), "paper": (4, 8, 16, 32, 64)}
 HEADLINE_SEEDS = (2, 12, 22)
 
 
@@ -193,7 +195,7 @@ class Sweep(Workplace):
             network=Architecture(model=trial.model, width=trial.width, waves=trial.waves, wiring=trial.wiring),
             history=system.history,
             loss="mse" if trial.system == PLASMA else "l2",
-            rate=0.01 * system.alphas[trial.model],
+            rate=0.01 * (SMALL_ALPHA if steps else system.alphas[trial.model]),
             batch=batch,
             epochs=None if steps else system.epochs,
             seed=trial.seed,
