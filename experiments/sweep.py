@@ -5,6 +5,7 @@ import functools
 import json
 import re
 import statistics
+import tempfile
 import timeit
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
@@ -22,7 +23,7 @@ from jvolsim.data import flows, windows
 from jvolsim.data.recipe import Recipe
 from jvolsim.data.store import Dataset
 from jvolsim.data.trajectories import Trajectories, open_trajectories
-from jvolsim.surrogate import MODELS, Architecture, Surrogate, errors, storage
+from jvolsim.surrogate import MODELS, Surrogate, errors, storage
 from jvolsim.surrogate.models import Name
 from jvolsim.surrogate.networks import Wiring
 from jvolsim.training import loop, surrogate_evaluation, surrogate_settings
@@ -79,10 +80,13 @@ class Trial:
     seed: int = HEADLINE_SEEDS[0]
     waves: int | None = None
     wiring: Wiring | None = None
+    minutes: float | None = None
+    """Train by our default recipe for so long, in place of the paper's."""
 
     @property
     def name(self) -> str:
         variant = f"-{self.waves}waves" * bool(self.waves) + f"-{self.wiring}" * bool(self.wiring)
+        variant += f"-default{self.minutes}min" * bool(self.minutes)
         return f"{self.system}/{self.model}{variant}-width{self.width}-seed{self.seed}"
 
 
@@ -187,21 +191,30 @@ class Sweep(Workplace):
     def _file(self, trial: Trial) -> Path:
         return self.run(trial) / "result.json"
 
-    def _scored(self, trial: Trial) -> Result:
+    def _trained(self, trial: Trial) -> loop.Standing:
         system, data = SYSTEMS[trial.system], self.trajectories(trial.system)
-        steps, batch = SMALL[trial.system] if self.preset == "small" else (None, system.batch)
-        settings = dataclasses.replace(
-            surrogate_settings.PAPER,
-            network=Architecture(model=trial.model, width=trial.width, waves=trial.waves, wiring=trial.wiring),
-            history=system.history,
-            loss="mse" if trial.system == PLASMA else "l2",
-            rate=0.01 * (SMALL_ALPHA if steps else system.alphas[trial.model]),
-            batch=batch,
-            epochs=None if steps else system.epochs,
-            seed=trial.seed,
-        )
+        recipe = surrogate_settings.RECIPES["default" if trial.minutes else "paper"]
+        form = {name: getattr(trial, name) for name in ("model", "width", "waves", "wiring")}
+        network = dataclasses.replace(recipe.network, **form)
+        settings, steps = dataclasses.replace(recipe, network=network, history=system.history, seed=trial.seed), None
+        if trial.minutes:
+            with tempfile.TemporaryDirectory() as scratch:  # Compiles into the cache, so that the minutes go to steps.
+                train_surrogate(data, Path(scratch), settings, loop.Budget(steps=1))
+        else:
+            steps, batch = SMALL[trial.system] if self.preset == "small" else (None, system.batch)
+            settings = dataclasses.replace(
+                settings,
+                loss="mse" if trial.system == PLASMA else "l2",
+                rate=0.01 * (SMALL_ALPHA if steps else system.alphas[trial.model]),
+                batch=batch,
+                epochs=None if steps else system.epochs,
+            )
         # As in the paper, the last weights count.
-        standing = train_surrogate(data, self.run(trial), settings, loop.Budget(steps=steps, validate_every=2**31))
+        budget = loop.Budget(steps=steps, minutes=trial.minutes, validate_every=2**31)
+        return train_surrogate(data, self.run(trial), settings, budget)
+
+    def _scored(self, trial: Trial) -> Result:
+        standing = self._trained(trial)
         surrogate, cases = self.tests(trial)
         start, length = np.split(cases[0].frames, [surrogate.history])[0], len(cases[0].frames) - surrogate.history
         return Result(

@@ -1,13 +1,15 @@
 """Runs the surrogates' experiments on toy data, with one tiny network standing in for all."""
 
-import dataclasses
 import importlib
+from dataclasses import replace
 
 import numpy as np
 import pytest
 
-from experiments import climate, pareto, solver_checks, sweep, waves, workplace
+from experiments import climate, default_model, pareto, solver_checks, sweep, waves, workplace
 from jvolsim.surrogate import Architecture
+from jvolsim.training import surrogate_settings
+from jvolsim.training.surrogate_task import train_surrogate
 
 SYSTEMS = ("smoke2d", "kolmogorov", sweep.PLASMA)
 
@@ -23,7 +25,10 @@ def toy(tmp_path_factory):
             patch.setitem(sweep.SYSTEMS, name, sweep.System(1, 3, 2, 1, 1, 1, {"unet_base": 1, "mwnet": 1}))
             patch.setitem(sweep.SMALL, name, (2, 1))
         patch.setattr(workplace, "RECIPES", folder)
-        patch.setattr(sweep, "Architecture", lambda **_: Architecture(model="unet_base", width=1, levels=2))
+        tiny = Architecture(model="unet_base", width=1, levels=2)
+        patch.setattr(sweep, "train_surrogate", lambda d, o, s, b: train_surrogate(d, o, replace(s, network=tiny), b))
+        patch.setitem(surrogate_settings.RECIPES, "default", replace(surrogate_settings.PAPER, batch=1))
+        patch.setitem(default_model.MINUTES, "small", 1e-3)
         patch.setattr(sweep, "HEADLINE_SEEDS", (2,))
         patch.setattr(pareto, "HEADLINE_SEEDS", (2,))
         patch.setitem(sweep.WIDTHS, "small", (1,))
@@ -35,8 +40,8 @@ def toy(tmp_path_factory):
 
 def test_shards_share_the_trials_and_none_is_trained_twice(toy, capsys):
     with pytest.raises(sweep.ShardFinished):
-        dataclasses.replace(toy, shard="1/2").fronts([sweep.PLASMA])
-    assert len(dataclasses.replace(toy, shard="0/2").fronts([sweep.PLASMA])) == 2
+        replace(toy, shard="1/2").fronts([sweep.PLASMA])
+    assert len(replace(toy, shard="0/2").fronts([sweep.PLASMA])) == 2
     toy.fronts([sweep.PLASMA])
     trained = [line.split("/")[1] for line in capsys.readouterr().out.splitlines() if line.startswith("Training")]
     assert trained == ["mwnet-width1-seed2", "unet_base-width1-seed2"]
@@ -49,6 +54,7 @@ def test_shards_share_the_trials_and_none_is_trained_twice(toy, capsys):
         ("plasma_statistics", sweep.PLASMA, "| noise floor |"),
         ("trajectories", sweep.PLASMA, f"| {sweep.PLASMA} | 3 |"),
         ("wirings", sweep.PLASMA, "seed 2 |"),
+        ("default_model", sweep.PLASMA, "| mwnet | "),
         ("waves", "smoke2d", "| smoke2d, mwnet, width 1, seed 2 |"),
         ("rollout_error", "kolmogorov", "| step 1 | step 2 |"),
     ],
@@ -57,7 +63,7 @@ def test_it_writes_its_table_and_figure(toy, name, system, row):
     if system != sweep.PLASMA:  # The systems have the same data here, and so the same trials.
         toy.fronts([sweep.PLASMA])
         (toy.folder / "surrogates" / system).symlink_to(sweep.PLASMA)
-    importlib.import_module(f"experiments.{name}").main(dataclasses.replace(toy, systems=(system,)))
+    importlib.import_module(f"experiments.{name}").main(replace(toy, systems=(system,)))
     table = (toy.folder / f"{name}.md").read_text("utf-8")
     assert row in table
     assert "nan" not in table
