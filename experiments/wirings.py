@@ -6,7 +6,7 @@ from experiments.sweep import Sweep, Trial
 from experiments.workplace import figure_text, launch
 from jvolsim.surrogate.networks import Wiring
 
-WIRINGS: dict[str, Wiring | None] = {"latest": None, "all": "all", "ladder": "ladder"}
+WIRINGS: dict[str, Wiring | None] = {"latest": None, "all": "all", "ladder": "ladder", "residual": "residual"}
 
 
 def main(sweep: Sweep) -> None:

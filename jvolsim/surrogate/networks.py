@@ -14,7 +14,7 @@ from jvolsim.surrogate.blocks import Block, ConvNext, Residual, UnitLength
 from jvolsim.surrogate.levels import Fields, Periodic
 
 Pooling = Literal["average", "max"]
-Wiring = Literal["latest", "all", "ladder"]
+Wiring = Literal["latest", "all", "ladder", "residual"]
 
 HEAD = "head"
 """The name of each network's last convolution."""
@@ -58,7 +58,8 @@ class MultiWave(UNet):
     deep: bool = False
     """Follow each block with a residual one, as U-Net_deep does."""
     wiring: Wiring = "latest"
-    """Other readings of the paper: a block reads all earlier outputs at its level, or each wave begins with its own."""
+    """Other readings of the paper: a block reads all earlier outputs at its level, each wave begins with a block of its
+    own, or each block has a shortcut."""
 
     @linen.compact
     def __call__(self, x: Fields) -> Fields:
@@ -68,6 +69,8 @@ class MultiWave(UNet):
         def visit(level: int, arriving: Fields, name: str) -> None:
             joined = _join(*skips.get(level, []), arriving)
             latest[level] = Block(self._features(level), self.periodic, name=name)(joined)
+            if self.wiring == "residual":
+                latest[level] += nn.Conv(self._features(level), 1, name=f"{name}_shortcut")(joined)
             if self.deep:
                 latest[level] += Block(self._features(level), self.periodic, name=f"{name}_inner")(latest[level])
             skips[level] = [*skips.get(level, []) * (self.wiring == "all"), latest[level]]

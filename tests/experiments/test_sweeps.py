@@ -29,6 +29,7 @@ def toy(tmp_path_factory):
         patch.setattr(sweep, "train_surrogate", lambda d, o, s, b: train_surrogate(d, o, replace(s, network=tiny), b))
         patch.setitem(surrogate_settings.RECIPES, "default", replace(surrogate_settings.PAPER, batch=1))
         patch.setitem(default_model.MINUTES, "small", 1e-3)
+        patch.setattr(default_model, "NETWORKS", {"mwnet": {"model": "mwnet"}})
         patch.setattr(sweep, "HEADLINE_SEEDS", (2,))
         patch.setattr(pareto, "HEADLINE_SEEDS", (2,))
         patch.setitem(sweep.WIDTHS, "small", (1,))
