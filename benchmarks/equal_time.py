@@ -48,18 +48,8 @@ def main(
         path, run = generate(RECIPES[system], out / system).path, out / f"{system}-{minutes:g}"
         if not run.exists():
             with tempfile.TemporaryDirectory() as cache:
-                command = [
-                    "-m",
-                    "jvolsim",
-                    "train",
-                    "surrogate",
-                    str(path),
-                    "--out",
-                    str(run),
-                    "--minutes",
-                    str(minutes),
-                ]
-                subprocess.run([sys.executable, *command], check=True, env=os.environ | {"XDG_CACHE_HOME": cache})
+                command = [sys.executable, "-m", "jvolsim", "train", "surrogate", path, "--out", run]
+                subprocess.run([*command, f"--minutes={minutes}"], check=True, env=os.environ | {"XDG_CACHE_HOME": cache})
         surrogate, data = jvolsim.load_surrogate(run), open_trajectories([path])
         split = windows.split(data, 2)
         tests = windows.unseen(data, split.seen)

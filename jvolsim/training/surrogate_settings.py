@@ -12,7 +12,7 @@ from jvolsim.surrogate import Architecture
 class Settings:
     """How the surrogate is trained."""
 
-    network: Architecture = Architecture(lean=True, levels=4)  # noqa: RUF009 (frozen)
+    network: Architecture = Architecture(model="unet_mod", lean=True, levels=4)  # noqa: RUF009 (frozen)
     history: int = 1
     """Past frames that a step reads."""
     periodic: tuple[str, ...] | None = None
