@@ -23,9 +23,9 @@ def main(sweep: Sweep) -> None:
                 own, colour = _of(found, system, model), f"C{MODELS.index(model)}"
                 axes.plot(*_front(own, cost), color=colour, label=model, linewidth=2.5 if model == "mwnet" else 1)
                 axes.plot([getattr(r, cost) for r in own.values()], [r.error for r in own.values()], ".", color=colour)
-            axes.set(xscale="log", yscale="log", xlabel=cost.replace("_", " "))
+            axes.set(xscale="log", yscale="log" if system == PLASMA else "linear", xlabel=cost.replace("_", " "))
             axes.xaxis.set(major_formatter="{x:g}", minor_formatter="")
-            axes.locator_params(axis="x", subs=(1, 2, 5))
+            axes.locator_params(axis="x", subs=(1, 2, 5) if cost == "training_seconds" else (1, 3))
         column[0].set(
             title=system, ylabel="error of n's spectrum" if system == PLASMA else "scaled L2 at the last step"
         )
@@ -60,36 +60,17 @@ def time_saved(seconds: np.ndarray, errors: np.ndarray, rival: tuple[float, floa
 
 
 def _claims(sweep: Sweep, found: Found) -> list[list[str]]:
-    table = [
-        [
-            "system",
-            "MW-Net, by seed",
-            "best baseline",
-            "its error, by seed",
-            "change in the mean",
-            "training time saved",
-        ]
-    ]
+    table = [["system", "MW-Net", "by seed", "best baseline", "by seed", "ratio of the means", "training time saved"]]
     for system in sweep.systems:
         ours, theirs = sweep.headline(system, found)
         seeds = sorted({*HEADLINE_SEEDS, *sweep.seeds(system)})
         mine, other = ([found[dataclasses.replace(t, seed=seed)].error for seed in seeds] for t in (ours, theirs))
-        rival = np.mean(
-            [(r.training_seconds, r.error) for r in _of(found, system, theirs.model, theirs.width).values()], 0
-        )
-        change = f"{np.mean(mine) / np.mean(other) - 1:+.0%}" if np.isfinite(mine + other).all() else "diverged"
-        saved = time_saved(*_front(_of(found, system, "mwnet"), "training_seconds"), tuple(rival))
-        errors = [", ".join(map(figure_text, side)) for side in (mine, other)]
-        table.append(
-            [
-                system,
-                f"{errors[0]} (width {ours.width})",
-                f"{theirs.model}, width {theirs.width}",
-                errors[1],
-                change,
-                saved,
-            ]
-        )
+        rivals = _of(found, system, theirs.model, theirs.width).values()
+        rival = tuple(np.mean([(result.training_seconds, result.error) for result in rivals], axis=0))
+        row = [system, f"width {ours.width}", ", ".join(map(figure_text, mine))]
+        row += [f"{theirs.model}, width {theirs.width}", ", ".join(map(figure_text, other))]
+        row += [f"{np.mean(mine) / np.mean(other):.3g}" if np.isfinite(mine + other).all() else "diverged"]
+        table.append([*row, time_saved(*_front(_of(found, system, "mwnet"), "training_seconds"), rival)])
     return table
 
 
