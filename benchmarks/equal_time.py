@@ -49,7 +49,9 @@ def main(
         if not run.exists():
             with tempfile.TemporaryDirectory() as cache:
                 command = [sys.executable, "-m", "jvolsim", "train", "surrogate", path, "--out", run]
-                subprocess.run([*command, f"--minutes={minutes}"], check=True, env=os.environ | {"XDG_CACHE_HOME": cache})
+                subprocess.run(
+                    [*command, f"--minutes={minutes}"], check=True, env=os.environ | {"XDG_CACHE_HOME": cache}
+                )
         surrogate, data = jvolsim.load_surrogate(run), open_trajectories([path])
         split = windows.split(data, 2)
         tests = windows.unseen(data, split.seen)

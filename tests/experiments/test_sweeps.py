@@ -35,7 +35,6 @@ def toy(tmp_path_factory):
         patch.setitem(sweep.WIDTHS, "small", (1,))
         patch.setattr(climate, "STEPS", 20), patch.setattr(climate, "LAGS", 5)
         patch.setattr(waves, "USUAL", {"mwnet": 3}), patch.setitem(waves.WAVES, "small", (3,))
-        patch.setattr("experiments.wirings.WIRINGS", {"latest": None})
         yield sweep.Sweep(data=folder / "data", out=folder / "results", systems=(sweep.PLASMA,))
 
 

@@ -1,9 +1,9 @@
 import jax
 import numpy as np
 import pytest
-from flax.traverse_util import flatten_dict
+from flax.traverse_util import flatten_dict, unflatten_dict
 from numpy.testing import assert_allclose
-from samples import random_parameters
+from samples import random_parameters, smooth
 
 from jvolsim.surrogate import MODELS, Architecture, build_model, levels
 
@@ -70,6 +70,16 @@ def test_wirings(wiring, inputs):
     shapes = flatten_dict(random_parameters(model, np.zeros((1, 4, 4, 1), np.float32))["params"], sep="/")
     assert shapes["wave2_up1/conv0/kernel"].shape[-2] == inputs
     assert ("wave1_down1/conv0/kernel" in shapes) == (wiring == "ladder")
+
+
+def test_residual_wiring_passes_its_input_around_the_blocks():
+    # With the norms at 0 the blocks give nothing, and what is left is affine.
+    model, x = Architecture(width=4, levels=3, waves=2, wiring="residual").build(1), smooth(0, (1, 4, 4, 1))
+    params = flatten_dict(random_parameters(model, x)["params"], sep="/")
+    silenced = unflatten_dict({name: value * ("norm" not in name) for name, value in params.items()}, sep="/")
+    zero, once, twice = jax.jit(model.apply)({"params": silenced}, np.concatenate([0 * x, x, 2 * x]))
+    assert np.abs(once - zero).max() > 1e-2
+    assert_allclose(twice - zero, 2 * (once - zero), atol=1e-4)
 
 
 @pytest.mark.parametrize(
