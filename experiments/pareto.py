@@ -25,7 +25,8 @@ def main(sweep: Sweep) -> None:
                 axes.plot([getattr(r, cost) for r in own.values()], [r.error for r in own.values()], ".", color=colour)
             axes.set(xscale="log", yscale="log" if system == PLASMA else "linear", xlabel=cost.replace("_", " "))
             axes.xaxis.set(major_formatter="{x:g}", minor_formatter="")
-            axes.locator_params(axis="x", subs=(1, 2, 5) if cost == "training_seconds" else (1, 3))
+            axes.locator_params(axis="x", subs=(1, 2, 5))
+            axes.tick_params(axis="x", rotation=45)
         column[0].set(
             title=system, ylabel="error of n's spectrum" if system == PLASMA else "scaled L2 at the last step"
         )
