@@ -191,27 +191,28 @@ class Sweep(Workplace):
     def _file(self, trial: Trial) -> Path:
         return self.run(trial) / "result.json"
 
+    def _recipe(self, trial: Trial) -> tuple[surrogate_settings.Settings, loop.Budget]:
+        if trial.minutes:
+            return surrogate_settings.RECIPES["default"], loop.Budget(minutes=trial.minutes)
+        system = SYSTEMS[trial.system]
+        paper = dataclasses.replace(surrogate_settings.PAPER, loss="mse" if trial.system == PLASMA else "l2")
+        if self.preset == "small":
+            steps, batch = SMALL[trial.system]
+            return dataclasses.replace(paper, rate=0.01 * SMALL_ALPHA, batch=batch), loop.Budget(steps=steps)
+        rate = 0.01 * system.alphas[trial.model]
+        return dataclasses.replace(paper, rate=rate, batch=system.batch, epochs=system.epochs), loop.Budget()
+
     def _trained(self, trial: Trial) -> loop.Standing:
-        system, data = SYSTEMS[trial.system], self.trajectories(trial.system)
-        recipe = surrogate_settings.RECIPES["default" if trial.minutes else "paper"]
-        form = {name: getattr(trial, name) for name in ("model", "width", "waves", "wiring")}
-        network = dataclasses.replace(recipe.network, **form)
-        settings, steps = dataclasses.replace(recipe, network=network, history=system.history, seed=trial.seed), None
+        data, (recipe, budget) = self.trajectories(trial.system), self._recipe(trial)
+        network = dataclasses.replace(
+            recipe.network, model=trial.model, width=trial.width, waves=trial.waves, wiring=trial.wiring
+        )
+        settings = dataclasses.replace(recipe, network=network, history=SYSTEMS[trial.system].history, seed=trial.seed)
         if trial.minutes:
             with tempfile.TemporaryDirectory() as scratch:  # Compiles into the cache, so that the minutes go to steps.
                 train_surrogate(data, Path(scratch), settings, loop.Budget(steps=1))
-        else:
-            steps, batch = SMALL[trial.system] if self.preset == "small" else (None, system.batch)
-            settings = dataclasses.replace(
-                settings,
-                loss="mse" if trial.system == PLASMA else "l2",
-                rate=0.01 * (SMALL_ALPHA if steps else system.alphas[trial.model]),
-                batch=batch,
-                epochs=None if steps else system.epochs,
-            )
         # As in the paper, the last weights count.
-        budget = loop.Budget(steps=steps, minutes=trial.minutes, validate_every=2**31)
-        return train_surrogate(data, self.run(trial), settings, budget)
+        return train_surrogate(data, self.run(trial), settings, dataclasses.replace(budget, validate_every=2**31))
 
     def _scored(self, trial: Trial) -> Result:
         standing = self._trained(trial)
