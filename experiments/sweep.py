@@ -23,11 +23,13 @@ from jvolsim.data import flows, windows
 from jvolsim.data.recipe import Recipe
 from jvolsim.data.store import Dataset
 from jvolsim.data.trajectories import Trajectories, open_trajectories
-from jvolsim.surrogate import MODELS, Surrogate, errors, storage
+from jvolsim.metric import load_metric
+from jvolsim.surrogate import MODELS, Architecture, Surrogate, errors, storage
 from jvolsim.surrogate.models import Name
 from jvolsim.surrogate.networks import Wiring
 from jvolsim.training import loop, surrogate_evaluation, surrogate_settings
 from jvolsim.training.run import Run
+from jvolsim.training.surrogate_settings import Loss
 from jvolsim.training.surrogate_task import train_surrogate
 
 PLASMA = "hasegawa-wakatani"
@@ -68,6 +70,8 @@ SMALL = {
 """The steps and the batch of the small preset."""
 SMALL_ALPHA = 0.5
 """One for all models: the paper's differ eightfold, which would decide so short a race."""
+LOSS_STEPS = {"small": {2: 1000, 3: 500}, "paper": {2: 50_000, 3: 20_000}}
+"""By the number of space axes."""
 WIDTHS = {"small": (4, 8), "paper": (4, 8, 16, 32, 64)}
 HEADLINE_SEEDS = (2, 12, 22)
 
@@ -82,11 +86,23 @@ class Trial:
     wiring: Wiring | None = None
     minutes: float | None = None
     """Train by our default recipe for so long, in place of the paper's."""
+    loss: Loss | None = None
+    """Train by our default recipe with this loss, for `LOSS_STEPS`."""
+    weights: Path | None = None
+    """Of the metric in that loss, if not the shipped ones."""
+
+    def __post_init__(self) -> None:
+        # The usual choice goes unnamed, and so is a trial that the fronts have too.
+        usual = Architecture(model=self.model).build(1)
+        for name in ("waves", "wiring"):
+            if getattr(self, name) == getattr(usual, name, None) and not (self.minutes or self.loss):
+                object.__setattr__(self, name, None)
 
     @property
     def name(self) -> str:
         variant = f"-{self.waves}waves" * bool(self.waves) + f"-{self.wiring}" * bool(self.wiring)
-        variant += f"-default{self.minutes}min" * bool(self.minutes)
+        variant += f"-default{self.minutes}min" * bool(self.minutes) + f"-{self.loss}" * bool(self.loss)
+        variant += f"-{self.weights.stem}" if self.weights else ""
         return f"{self.system}/{self.model}{variant}-width{self.width}-seed{self.seed}"
 
 
@@ -194,6 +210,9 @@ class Sweep(Workplace):
     def _recipe(self, trial: Trial) -> tuple[surrogate_settings.Settings, loop.Budget]:
         if trial.minutes:
             return surrogate_settings.RECIPES["default"], loop.Budget(minutes=trial.minutes)
+        if trial.loss:
+            steps = LOSS_STEPS[self.preset][len(self.dataset(trial.system).grid) - 1]
+            return dataclasses.replace(surrogate_settings.RECIPES["default"], loss=trial.loss), loop.Budget(steps=steps)
         system = SYSTEMS[trial.system]
         paper = dataclasses.replace(surrogate_settings.PAPER, loss="mse" if trial.system == PLASMA else "l2")
         if self.preset == "small":
@@ -212,7 +231,8 @@ class Sweep(Workplace):
             with tempfile.TemporaryDirectory() as scratch:  # Compiles into the cache, so that the minutes go to steps.
                 train_surrogate(data, Path(scratch), settings, loop.Budget(steps=1))
         # As in the paper, the last weights count.
-        return train_surrogate(data, self.run(trial), settings, dataclasses.replace(budget, validate_every=2**31))
+        budget, metric = dataclasses.replace(budget, validate_every=2**31), trial.weights and load_metric(trial.weights)
+        return train_surrogate(data, self.run(trial), settings, budget, metric=metric)
 
     def _scored(self, trial: Trial) -> Result:
         standing = self._trained(trial)

@@ -7,7 +7,7 @@ from experiments.workplace import figure_text, launch
 from jvolsim.surrogate.models import Name
 
 STUDIED = ("smoke2d", "shallow-water")
-USUAL: dict[Name, int] = {"mwnet": 3, "sinenet": 2}
+STACKED: tuple[Name, ...] = ("mwnet", "sinenet")
 WAVES = {"small": (1, 2, 3), "paper": (1, 2, 3, 4, 5)}
 
 
@@ -17,9 +17,9 @@ def main(sweep: Sweep) -> None:
     if not (systems := [system for system in STUDIED if system in sweep.systems]):
         raise ValueError(f"The waves are studied on {' and '.join(STUDIED)}.")
     rows = [
-        [Trial(system, model, width, seed, None if waves == usual else waves) for waves in counts]
+        [Trial(system, model, width, seed, waves) for waves in counts]
         for system in systems
-        for model, usual in USUAL.items()
+        for model in STACKED
         for width in widths
         for seed in sweep.seeds(system)
     ]

@@ -15,10 +15,8 @@ def main(sweep: Sweep, wirings: tuple[Wiring, ...] = get_args(Wiring), seeds: tu
     Args:
         seeds: By default the preset's.
     """
-    # The usual wiring goes unnamed, and so is a trial that the fronts have too.
-    named = [None if wiring == "latest" else wiring for wiring in wirings]
     rows = {
-        f"{system}, seed {seed}": [Trial(system, "mwnet", sweep.widths[-1], seed, wiring=wiring) for wiring in named]
+        f"{system}, seed {seed}": [Trial(system, "mwnet", sweep.widths[-1], seed, wiring=wiring) for wiring in wirings]
         for system in sweep.systems
         for seed in seeds or sweep.seeds(system)
     }

@@ -9,6 +9,7 @@ from typing import Literal
 from jvolsim.cli import console
 from jvolsim.cli.arguments import ReadingFlags, recipe_and_run
 from jvolsim.data.trajectories import Reading, open_trajectories
+from jvolsim.metric import load_metric
 from jvolsim.surrogate import storage
 from jvolsim.training import surrogate_settings
 from jvolsim.training.loop import Budget
@@ -32,6 +33,7 @@ def main(
     *,
     out: Path,
     init: Path | None = None,
+    weights: Path | None = None,
     recipe: Literal["default", "paper"] = "default",
     budget: Budget = BUDGET,
     settings: Settings = Settings(),  # noqa: B008
@@ -43,12 +45,14 @@ def main(
         data: A data set, files, folders or quoted globs. A tenth is held out to validate on, and a tenth to test on.
         out: The run's folder, which `evaluate`, `rollout` and `load_surrogate` take.
         init: Start from this run's surrogate, with its network, history and normalisation.
+        weights: Those of the metric in a volsim loss, in place of the shipped ones: a run folder, a .npz or a .pth.
         recipe: The settings that the other flags change. Without it, a run that resumes keeps its own.
     """
     reading = Reading(**flags.given())
     orientation = storage.read(init)[1]["orientation"] if init else None
     trajectories = open_trajectories(data, dataclasses.replace(reading, orientation=orientation))
-    standing = train_surrogate(trajectories, out, settings, budget, reading=reading, init=init)
+    metric = load_metric(weights) if weights else None
+    standing = train_surrogate(trajectories, out, settings, budget, reading=reading, init=init, metric=metric)
     best = (
         f"that of step {standing.best_step}, with a mean scaled L2 of {-(standing.best_score or 0):.4f} in validation"
     )

@@ -144,13 +144,6 @@ def _own_copy(array: Any) -> Any:
     return array if array is None or isinstance(array, jax.Array) else np.array(array)
 
 
-def _each(function: Callable[..., Any], *samples: Any) -> Any:
-    """Maps over the first axis, one sample at a time, which stays in cache and bounds the memory."""
-    if len(jax.tree.leaves(samples)[0]) > 1:
-        return jax.lax.map(lambda sample: function(*sample), samples)
-    return jax.tree.map(lambda leaf: leaf[None], function(*jax.tree.map(lambda leaf: leaf[0], samples)))
-
-
 @jax.jit
 def _scale(request: Request) -> _Scaled:
     samples, layout = request.samples(), request.layout
@@ -160,12 +153,12 @@ def _scale(request: Request) -> _Scaled:
 
 @jax.jit
 def _features(weights: Weights, fields: Float[Array, "sample x y z c"]) -> Maps:
-    return _each(weights.features, fields)
+    return nn.each(weights.features, fields)
 
 
 @jax.jit
 def _distance(weights: Weights, features: list[Maps], scaled: _Scaled) -> Array:
-    return nn.root(scaled.layout.merge(scaled.weight * _each(weights.squared_distance, *features)))
+    return nn.root(scaled.layout.merge(scaled.weight * nn.each(weights.squared_distance, *features)))
 
 
 @jax.jit
@@ -178,7 +171,7 @@ def _explain(weights: Weights, features: list[Maps], scaled: _Scaled) -> Explana
         gaps, cells = explanation.squared_gaps(jnp, *fields), counted.reshape(layout.sample).any(axis=-1)
         return weight * explanation.spread(jnp, densities, gaps, cells), weight * scales
 
-    cells, scales = map(layout.merge, _each(parts, features, scaled.fields, scaled.counted, scaled.weight))
+    cells, scales = map(layout.merge, nn.each(parts, features, scaled.fields, scaled.counted, scaled.weight))
     return Explanation(nn.root(scales.sum(axis=-1)), cells.reshape(layout.cells), scales)
 
 
@@ -188,12 +181,12 @@ def _group_features(shared: tuple[Weights, Request], numbers: Array) -> tuple[li
     weights, request = shared
 
     def of_sample(sample: Sample) -> tuple[list[Array], Array]:
-        def of_frame(number: Array) -> list[Array]:
-            return pairs.flat_features(weights, sample.scaled(sample.fields[0][number]).reshape(request.layout.sample))
+        def of_frame(values: Array) -> list[Array]:
+            return pairs.flat_features(weights, sample.scaled(values).reshape(request.layout.sample))
 
-        return jax.lax.map(of_frame, numbers), sample.share
+        return nn.each(of_frame, sample.fields[0][numbers]), sample.share
 
-    return _each(of_sample, request.samples())
+    return nn.each(of_sample, request.samples())
 
 
 @jax.jit(static_argnames=("layout", "count"))
@@ -202,7 +195,7 @@ def _pairwise(weights: Weights, groups: list[tuple[list[Array], Array]], layout:
     taken = len(groups) * features[0][0].shape[1]
     upper = jnp.zeros((taken, taken, *layout.batch), jnp.float32)
     if taken > 1:
-        squared = _each(lambda *sample: pairs.between(weights, list(sample), layout.sample), *features)
+        squared = nn.each(lambda *sample: pairs.between(weights, list(sample), layout.sample), *features)
         distances = nn.root(layout.merge(squared / shares[0][:, None]))
         upper = upper.at[np.triu_indices(taken, 1)].set(jnp.moveaxis(distances, -1, 0))
     return (upper + upper.swapaxes(0, 1))[:count, :count]

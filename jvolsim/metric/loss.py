@@ -79,8 +79,17 @@ class CorrelationLoss:
             1 - jnp.mean(self.correlations(predicted, target))
         )
 
-    def __call__(self, key: PRNGKeyArray, weights: Weights, frames: pairs.Frames) -> Float[Array, ""]:
-        """The loss of one sequence, already scaled to [-1, 1]. `key` shuffles the pairs and draws the dropout."""
+    def passes(self, frames: int) -> int:
+        """How many fields go through the network for a sequence of so many frames."""
+        return min(self.frames or frames, frames) + bool(self.detail)
+
+    def __call__(
+        self, key: PRNGKeyArray, weights: Weights, frames: pairs.Frames, *, across: str | None = None
+    ) -> Float[Array, ""]:
+        """The loss of one sequence, already scaled to [-1, 1]. `key` shuffles the pairs and draws the dropout.
+
+        Inside `shard_map`, the devices of the mesh axis `across` share the frames, and each gets the whole loss.
+        """
         shuffle_key, dropout_key = jax.random.split(key)
         count = min(self.frames or len(frames), len(frames))
         chosen = jnp.sort(jax.random.choice(jax.random.fold_in(key, 0), len(frames), (count,), replace=False))
@@ -93,7 +102,7 @@ class CorrelationLoss:
         shown = jnp.concatenate([shown, _blurred(shown[:1])]) if self.detail else shown
         is_sliced = self.slice_size is not None and self.slice_size < len(target)
         measure = pairs.one_by_one if (is_sliced if self.low_memory is None else self.low_memory) else pairs.all_at_once
-        squared = measure(weights, shown, dropout=dropout_key if self.dropout else None)
+        squared = measure(weights, shown, dropout=dropout_key if self.dropout else None, across=across)
         predicted = nn.root(squared[np.triu_indices(len(shown), 1)[1] < count])
         order = jax.random.permutation(shuffle_key, len(target))
         loss = self.of_distances(predicted[order], target[order])

@@ -1,6 +1,7 @@
 """The squared distances of all pairs of frames, in the order of `triu_indices`.
 
-With a `dropout` key, half of the terms of d² are dropped and the others doubled, the same ones for all pairs.
+With a `dropout` key, half of the terms of d² are dropped and the others doubled, the same ones for all pairs. Inside
+`shard_map`, the devices of the mesh axis `across` share the work.
 """
 
 import functools
@@ -14,6 +15,7 @@ import numpy as np
 from jax import lax
 from jaxtyping import Array, Float, PRNGKeyArray
 
+from jvolsim import nn
 from jvolsim.metric.weights import Weights, rows
 
 Frames = Float[Array, "frame x y z c"]
@@ -21,11 +23,12 @@ Frames = Float[Array, "frame x y z c"]
 _CHUNK = 2**20  # Differences formed at a time, so that the values behind them stay in cache.
 
 
-def all_at_once(weights: Weights, frames: Frames, *, dropout: PRNGKeyArray | None = None) -> Float[Array, " pairs"]:
+def all_at_once(
+    weights: Weights, frames: Frames, *, dropout: PRNGKeyArray | None = None, across: str | None = None
+) -> Float[Array, " pairs"]:
     """Each frame goes through the network once, and the features of all are held in memory."""
-    return between(
-        weights, [lax.map(functools.partial(flat_features, weights), frames)], frames.shape[1:], dropout=dropout
-    )
+    features = nn.each(functools.partial(flat_features, weights), frames, across=across)
+    return between(weights, [features], frames.shape[1:], dropout=dropout)
 
 
 def between(
@@ -36,7 +39,9 @@ def between(
     return functools.reduce(jnp.add, map(_weighted_gaps, layers, _flat_factors(weights, shape, dropout)))
 
 
-def one_by_one(weights: Weights, frames: Frames, *, dropout: PRNGKeyArray | None = None) -> Float[Array, " pairs"]:
+def one_by_one(
+    weights: Weights, frames: Frames, *, dropout: PRNGKeyArray | None = None, across: str | None = None
+) -> Float[Array, " pairs"]:
     """The same values and gradients in the memory of one pair, whose features are computed when they are needed."""
     factors = _flat_factors(weights, frames.shape[1:], dropout)
 
@@ -46,7 +51,7 @@ def one_by_one(weights: Weights, frames: Frames, *, dropout: PRNGKeyArray | None
         terms = (jnp.sum(factor * (a - b) ** 2) for a, b, factor in zip(first, second, factors, strict=True))
         return functools.reduce(jnp.add, terms)
 
-    return lax.map(pair, jnp.triu_indices(len(frames), 1))
+    return nn.each(pair, jnp.triu_indices(len(frames), 1), across=across, most=1)
 
 
 def flat_features(weights: Weights, frame: Array) -> list[Array]:
@@ -74,7 +79,7 @@ def _coins(key: PRNGKeyArray, count: int) -> Float[Array, " count"]:
 def _weighted_gaps(groups: Sequence[Float[Array, "_frame n"]], factor: Float[Array, " n"]) -> Float[Array, " pairs"]:
     """Σ_n factor·(frame i - frame j)². A Gram matrix is no faster, and loses near-equal frames to rounding."""
     (first, second), length = np.triu_indices(sum(map(len, groups)), 1), len(factor)
-    size = min(length, max(_CHUNK // len(first), 64))
+    size = min(length, max(nn.at_once(len(first), cached=_CHUNK), 64))
 
     def add_chunk(total: Array, start: Array) -> tuple[Array, None]:
         # The last chunk is moved back to fit, and skips what the one before has covered.

@@ -54,7 +54,10 @@ def native(first: Array, second: Array, *, unknown: Role, geometry: Geometry, pr
 
 
 def folded(first: Array, second: Array, *, unknown: Role, geometry: Geometry, precision: lax.PrecisionLike) -> Array:
-    """The CPU's path. It always works in the full precision of its type."""
+    """The CPU's path. It always works in the full precision of its type, and in no less than float32."""
+    if first.dtype.itemsize < 4:
+        wide = (operand.astype(jnp.float32) for operand in (first, second))
+        return folded(*wide, unknown=unknown, geometry=geometry, precision=precision).astype(first.dtype)
     if set(geometry.taps) == {3} and set(geometry.strides) == {1} and set(geometry.padding) == {(1, 1)}:
         return _three_taps(first, second, unknown, geometry, precision)
     if any(geometry.periodic):

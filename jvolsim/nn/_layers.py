@@ -53,13 +53,13 @@ class Depthwise(nn.Module):
             size if size == had else scipy.fft.next_fast_len(size, real=True)
             for size, had in zip(sizes, space, strict=True)
         ]
-        modes = jnp.fft.rfftn(jnp.moveaxis(x, -1, 1), sizes, range(2, x.ndim))
+        modes = jnp.fft.rfftn(jnp.moveaxis(_widened(x), -1, 1), sizes, range(2, x.ndim))
         response = jnp.moveaxis(kernel, -1, 0)[None].astype(modes.dtype)
         for size, kept in zip(sizes, modes.shape[2:], strict=True):
             waves = np.exp(2j * np.pi * np.outer(np.arange(-reach, reach + 1), np.arange(kept)) / size)
             response = jnp.tensordot(response, waves.astype(modes.dtype), (2, 0), precision="highest")
         y = jnp.fft.irfftn(modes * response, sizes, range(2, x.ndim))[..., *map(slice, space)]
-        return _biased(jnp.moveaxis(y, 1, -1), bias)
+        return _biased(jnp.moveaxis(y, 1, -1).astype(x.dtype), bias)
 
 
 class Transposed(nn.Module):
@@ -84,11 +84,17 @@ class NormGelu(nn.Module):
     def __call__(self, x: Fields) -> Fields:
         scale = self.param("scale", nn.initializers.ones, x.shape[-1:], jnp.float32)
         bias = self.param("bias", nn.initializers.zeros, x.shape[-1:], jnp.float32)
-        axes = tuple(range(1, x.ndim))
+        dtype, axes = x.dtype, tuple(range(1, x.ndim))
+        x, scale, bias = map(_widened, (x, scale, bias))
         mean, square = x.mean(axes, keepdims=True), (x * x).mean(axes, keepdims=True)
         # As one gain and one shift, the norm and its gradient each pass over the field once.
         gain = lax.rsqrt(jnp.maximum(square - mean**2, 0) + 1e-5) * lax.broadcast_to_rank(scale, x.ndim)
-        return gelu(x * gain + (lax.broadcast_to_rank(bias, x.ndim) - mean * gain))
+        return gelu(x * gain + (lax.broadcast_to_rank(bias, x.ndim) - mean * gain)).astype(dtype)
+
+
+def _widened(x: Array) -> Array:
+    """bfloat16 is too coarse for statistics, and has no Fourier transform."""
+    return x.astype(jnp.float32) if x.dtype.itemsize < 4 else x
 
 
 def _kernel_and_bias(layer: nn.Module, shape: tuple[int, ...], fan_in: int) -> tuple[Array, Array]:

@@ -7,24 +7,15 @@ from typing import Any, TypeVar
 import jax
 
 from jvolsim import cores
+from jvolsim.nn import _batches
 
 Result = TypeVar("Result")
-
-_CACHED_VALUES = 2**17
 
 
 def gains_from_threads(*arguments: Any) -> bool:
     """Whether a jitted call on these would run now, and on the CPU."""
     leaves = jax.tree.leaves(arguments)
-    return not any(isinstance(leaf, jax.core.Tracer) for leaf in leaves) and jax.default_backend() == "cpu"
-
-
-def examples_at_once(values: int) -> int | None:
-    """How many examples to differentiate together, given the values in the first layer of one. None is all.
-
-    A CPU is fastest while their activations stay in its cache.
-    """
-    return max(_CACHED_VALUES // values, 1) if jax.default_backend() == "cpu" else None
+    return not any(isinstance(leaf, jax.core.Tracer) for leaf in leaves) and _batches.on_cpu()
 
 
 def compiler_options(devices: Sequence[jax.Device]) -> dict[str, Any]:

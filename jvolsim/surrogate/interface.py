@@ -2,14 +2,14 @@
 
 import dataclasses
 import operator
-from typing import Any
+from typing import Any, Self
 
 import flax.struct
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
-from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray
+from jaxtyping import Array, ArrayLike, DTypeLike, Float, PRNGKeyArray
 
 from jvolsim.surrogate import networks
 from jvolsim.surrogate.models import Architecture
@@ -62,10 +62,11 @@ class Stepper:
         return self.network.init(key, cell)["params"]
 
     def step(self, params: Parameters, history: Batch) -> Float[Array, "batch *space field"]:
-        """The frames join the channels, oldest first."""
-        output: Any = self.network.apply({"params": params}, lax.collapse(jnp.moveaxis(history, 1, -2), -2))
+        """The frames join the channels, oldest first. The network works in its parameters' type, and the state not."""
+        joined = lax.collapse(jnp.moveaxis(history, 1, -2), -2).astype(params[networks.HEAD]["kernel"].dtype)
+        output: Any = self.network.apply({"params": params}, joined)
         carry, change = (np.array(part, np.float32, ndmin=history.ndim - 1) for part in (self.carry, self.change))
-        return carry * history[:, -1] + change * output
+        return carry * history[:, -1] + change * output.astype(history.dtype)
 
     def unroll(self, params: Parameters, history: Batch, steps: int) -> Batch:
         """Cells that are NaN in the last frame are missing: the network sees 0 there, and they stay NaN."""
@@ -107,6 +108,10 @@ class Surrogate(flax.struct.PyTreeNode):
     @property
     def parameter_count(self) -> int:
         return sum(leaf.size for leaf in jax.tree.leaves(self.params))
+
+    def astype(self, dtype: DTypeLike) -> Self:
+        """With a network that works in this type, such as `jnp.bfloat16` for a GPU. States stay float32."""
+        return self.replace(params=jax.tree.map(lambda leaf: leaf.astype(dtype), self.params))
 
     def rollout(self, history: Float[ArrayLike, "frame *space field"], steps: int) -> Float[Array, "step *space field"]:
         """The `steps` states that follow, in physical units. Of a longer history the last frames are used."""

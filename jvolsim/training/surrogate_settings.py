@@ -7,6 +7,8 @@ from typing import Any, Literal
 
 from jvolsim.surrogate import Architecture
 
+Loss = Literal["l2", "mse", "volsim", "l2+volsim"]
+
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Settings:
@@ -20,8 +22,10 @@ class Settings:
     data says, or else none."""
     increment: bool = True
     """Predict what the last frame does not explain, scaled to unit size, in place of the next state."""
-    loss: Literal["l2", "mse"] = "l2"
-    """The scaled L2 error, or the mean squared error, of standardised fields."""
+    loss: Loss = "l2"
+    """Of standardised fields: the scaled L2 error, the mean squared error, our distance, or L2 and that together."""
+    volsim_weight: float = 1
+    """Multiplies the distance in l2+volsim."""
     unroll: int = 1
     """Steps that each example is rolled out for. More than 1 suits a short run from --init."""
     optimizer: Literal["soap", "adam"] = "soap"
@@ -32,10 +36,12 @@ class Settings:
     batch: int = 4
     epochs: float | None = None
     """Train on each window so many times, unless --steps is given."""
+    bfloat16: bool = False
+    """Run the network in bfloat16 as it trains, for a GPU. Its weights, norms and losses stay float32."""
     seed: int = 0
 
     def __post_init__(self) -> None:
-        for name in ("history", "unroll", "batch", "rate", "epochs"):
+        for name in ("history", "unroll", "batch", "rate", "epochs", "volsim_weight"):
             if (value := getattr(self, name)) is not None and not 0 < value < math.inf:
                 raise ValueError(f"{name} must be above 0, got {value}.")
         if not 0 <= self.seed < 2**31:
@@ -59,8 +65,8 @@ RECIPES = {"default": Settings(), "paper": PAPER}
 
 
 def stored(entries: Mapping[str, Any]) -> Settings:
-    """Those of a run."""
-    known = {field.name: entries[field.name] for field in dataclasses.fields(Settings)}
+    """Those of a run. What it does not state was not there when it began, and has its default."""
+    known = {field.name: entries[field.name] for field in dataclasses.fields(Settings) if field.name in entries}
     known.update(network=Architecture(**known["network"]), periodic=tuple(known["periodic"]))
     return Settings(**known)
 

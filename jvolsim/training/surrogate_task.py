@@ -15,15 +15,16 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import optax
-from jaxtyping import Array, Float
 
 from jvolsim import folders, nn
 from jvolsim.data import windows
 from jvolsim.data.trajectories import Reading, Trajectories, matched_to
-from jvolsim.surrogate import Stepper, Surrogate, networks, scaled_l2, storage
+from jvolsim.metric import Metric, load_metric
+from jvolsim.surrogate import Stepper, Surrogate, networks, storage
 from jvolsim.training import loop, soap, surrogate_evaluation
 from jvolsim.training.run import Run, digest
-from jvolsim.training.surrogate_settings import Settings, paper_schedule
+from jvolsim.training.surrogate_losses import losses
+from jvolsim.training.surrogate_settings import Settings, paper_schedule, stored
 
 BUDGET = loop.Budget(validate_every=1000)
 
@@ -41,9 +42,16 @@ def train_surrogate(
     *,
     reading: Reading = Reading(),  # noqa: B008
     init: Path | None = None,
+    metric: Metric | None = None,
     devices: Sequence[jax.Device] | None = None,
 ) -> loop.Standing:
-    """Trains in the run folder `out`, or resumes there. `reading` is kept, for other data to be read alike."""
+    """Trains in the run folder `out`, or resumes there. `reading` is kept, for other data to be read alike.
+
+    `metric` is the one in a volsim loss, by default the shipped one.
+    """
+    if metric and "volsim" not in settings.loss:
+        raise ValueError(f"The loss {settings.loss} has no use for a metric. Give --loss volsim or l2+volsim.")
+    metric = (metric or load_metric()) if "volsim" in settings.loss else None
     began = time.monotonic()
     start, origin = storage.read(init) if init else (None, {"seen": {}})
     if start is not None:
@@ -66,7 +74,8 @@ def train_surrogate(
 
     description = {"model": "surrogate", **dataclasses.asdict(settings), "init": start and digest(start.params)}
     description |= {"data": f"{data} ({hashlib.sha256(str(seen).encode()).hexdigest()[:8]})"}
-    run = Run.begin(out, description | {"reading": reading.as_dict()})
+    description |= {"reading": reading.as_dict(), "weights": metric and digest(metric.weights)}
+    run = Run.begin(out, description, complete=lambda old: {**old, **dataclasses.asdict(stored(old))})
     origin = {"seen": origin["seen"] | seen, "reading": reading.as_dict(), "grid": data.grid}
     origin |= {"time_step": data.time_step, "orientation": data.orientation}
     copy = out / "staged"
@@ -87,8 +96,8 @@ def train_surrogate(
         init=lambda: surrogate.params,
         batch=lambda step: batches()(step),
         batch_size=settings.batch,
-        chunk=nn.examples_at_once(math.prod(data.grid) * settings.network.width * settings.unroll),
-        loss=lambda _, params, frames: losses(settings, stepper, params, frames),
+        chunk=nn.at_once(math.prod(data.grid) * settings.network.width * settings.unroll),
+        loss=lambda _, params, frames: losses(settings, stepper, metric, params, frames),
         optimizer=optimizer(settings),
         schedule=functools.partial(paper_schedule, epochs=settings.epochs) if settings.schedule == "paper" else _linear,
         validate=validate,
@@ -123,18 +132,6 @@ def _untrained(settings: Settings, data: Trajectories, training: Sequence[Any], 
     if settings.increment:
         params[networks.HEAD] = jax.tree.map(jnp.zeros_like, params[networks.HEAD])
     return Surrogate(params, stepper, scales)
-
-
-def losses(
-    settings: Settings, stepper: Stepper, params: Any, frames: Float[Array, "batch frame *space field"]
-) -> Float[Array, " batch"]:
-    truth = jax.lax.collapse(frames[:, stepper.history :], 0, 2)
-    predicted = stepper.unroll(params, frames[:, : stepper.history], settings.unroll).reshape(truth.shape)
-    if settings.loss == "l2":
-        errors = scaled_l2(predicted, truth, floor=surrogate_evaluation.FLOOR)
-    else:
-        errors = jnp.where(jnp.isnan(truth), 0, predicted - truth) ** 2
-    return errors.reshape(len(frames), -1).mean(axis=1)
 
 
 def optimizer(settings: Settings) -> optax.GradientTransformation:
