@@ -46,7 +46,8 @@ def ours(work: str) -> Callable[[], Any]:
 
     from jvolsim import nn
     from jvolsim.surrogate import Architecture, Scales, Stepper, Surrogate
-    from jvolsim.training import loop, surrogate_settings, surrogate_task
+    from jvolsim.training import surrogate_losses, surrogate_settings, surrogate_task
+    from jvolsim.training.update import Division, update_function
 
     network, zeros, ones = Architecture(model="unet_base", width=width), (0.0,) * FIELDS, (1.0,) * FIELDS
     stepper = Stepper(
@@ -59,17 +60,18 @@ def ours(work: str) -> Callable[[], Any]:
         return lambda: np.abs(np.asarray(surrogate.rollout(frames[0, :1], STEPS))[0]).mean()
 
     settings = dataclasses.replace(surrogate_settings.PAPER, network=network)
-    adam, mesh = surrogate_task.optimizer(settings), loop.mesh_for(len(frames))
-    update = loop.update_function(
-        lambda _, params, frames: surrogate_task.losses(settings, stepper, params, frames),
+    devices = jax.devices() if jax.default_backend() == "cpu" else jax.devices()[:1]  # The peer has one card.
+    adam, division = surrogate_task.optimizer(settings), Division.of(len(frames), devices=devices)
+    update = update_function(
+        lambda _, params, frames: surrogate_losses.losses(settings, stepper, None, params, frames),
         adam,
-        mesh,
-        chunk=nn.examples_at_once(frames[0, 0, ..., 0].size * width),
+        division,
+        chunk=nn.at_once(frames[0, 0, ..., 0].size * width),
     )
-    state = jax.device_put([params, adam.init(params)], jax.NamedSharding(mesh, jax.P()))
+    state, batch = division.everywhere([params, adam.init(params)]), division.batch(frames.__getitem__)
 
     def step() -> Any:
-        *state[:], loss = update(*state, frames, np.int32(0), np.float32(1))
+        *state[:], loss = update(*state, batch, np.int32(0), np.float32(1))
         return loss
 
     return step

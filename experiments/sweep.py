@@ -3,7 +3,6 @@
 import dataclasses
 import functools
 import json
-import re
 import statistics
 import tempfile
 import timeit
@@ -24,6 +23,7 @@ from jvolsim.data.recipe import Recipe
 from jvolsim.data.store import Dataset
 from jvolsim.data.trajectories import Trajectories, open_trajectories
 from jvolsim.metric import load_metric
+from jvolsim.shards import Shard
 from jvolsim.surrogate import MODELS, Architecture, Surrogate, errors, storage
 from jvolsim.surrogate.models import Name
 from jvolsim.surrogate.networks import Wiring
@@ -140,8 +140,6 @@ class Sweep(Workplace):
     def __post_init__(self) -> None:
         if unknown := set(self.systems) - set(SYSTEMS):
             raise ValueError(f"Unknown system {unknown.pop()!r}: expected some of {', '.join(SYSTEMS)}.")
-        if not (match := re.fullmatch(r"(\d+)/(\d+)", self.shard)) or int(match[1]) >= int(match[2]):
-            raise ValueError(f"--shard takes i/n with i from 0 to n - 1, such as 0/4. Got {self.shard!r}.")
 
     @property
     def widths(self) -> tuple[int, ...]:
@@ -152,8 +150,7 @@ class Sweep(Workplace):
         return range(2, 10 * (SYSTEMS[system].seeds if self.preset == "paper" else 1), 10)
 
     def results(self, trials: Sequence[Trial]) -> dict[Trial, Result]:
-        index, count = map(int, self.shard.split("/"))
-        for trial in trials[index::count]:
+        for trial in Shard.parse(self.shard).of(trials):
             if not self._file(trial).exists():
                 console.say(f"Training {trial.name}")
                 figures = dataclasses.asdict(self._scored(trial))
@@ -231,7 +228,8 @@ class Sweep(Workplace):
             with tempfile.TemporaryDirectory() as scratch:  # Compiles into the cache, so that the minutes go to steps.
                 train_surrogate(data, Path(scratch), settings, loop.Budget(steps=1))
         # As in the paper, the last weights count.
-        budget, metric = dataclasses.replace(budget, validate_every=2**31), trial.weights and load_metric(trial.weights)
+        budget = dataclasses.replace(budget, validate_every=2**31)
+        metric = load_metric(trial.weights) if trial.weights else None
         return train_surrogate(data, self.run(trial), settings, budget, metric=metric)
 
     def _scored(self, trial: Trial) -> Result:

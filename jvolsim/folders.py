@@ -1,43 +1,65 @@
 """Folders that jvolsim writes and comes back to: data sets and runs. A JSON file in each says what it is."""
 
 import contextlib
+import io
 import json
 import os
+import shutil
 import zipfile
 from collections.abc import Iterator, Mapping
-from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
-_UNFINISHED = ".part"
+from jvolsim.buckets import Place, Remote
+
+_UNFINISHED = (".part", ".__lock")
+"""The endings of files that are being written, by us and by tensorstore."""
 _MALFORMED = (ValueError, TypeError, LookupError, AttributeError, OverflowError, EOFError, zipfile.BadZipFile)
 
 
-def write_whole(path: Path, content: bytes) -> None:
+def write_whole(path: Place, content: bytes) -> None:
     """Replaces a file in one step, so that a kill leaves the old content or the new."""
+    if isinstance(path, Remote):
+        path.write_bytes(content)
+        return
     path.parent.mkdir(parents=True, exist_ok=True)
-    unfinished = path.with_name(path.name + _UNFINISHED)
+    unfinished = path.with_name(path.name + _UNFINISHED[0])
     with unfinished.open("wb") as file:
         file.write(content)
         os.fsync(file.fileno())
     unfinished.replace(path)
 
 
-def write_json(path: Path, content: Mapping[str, Any]) -> None:
-    write_whole(path, json.dumps(content, indent=2, allow_nan=False).encode())
+def write_json(path: Place, content: Mapping[str, Any]) -> None:
+    write_whole(path, as_json(content))
 
 
-def read_json(path: Path) -> Any:
+def as_json(content: Mapping[str, Any]) -> bytes:
+    return json.dumps(content, indent=2, allow_nan=False).encode()
+
+
+def remove(folder: Place) -> None:
+    if isinstance(folder, Remote):
+        folder.remove_files()
+    else:
+        shutil.rmtree(folder, ignore_errors=True)
+
+
+def opened(file: Place) -> BinaryIO:
+    return io.BytesIO(file.read_bytes()) if isinstance(file, Remote) else file.open("rb")
+
+
+def read_json(path: Place) -> Any:
     try:
         return json.loads(path.read_bytes())
     except ValueError as error:
         raise ValueError(f"{path} is damaged: {error}") from error
 
 
-def npz_holds(path: Path, array: str) -> bool:
-    if path.suffix != ".npz" or not zipfile.is_zipfile(path):
+def npz_holds(path: Place, array: str) -> bool:
+    if path.suffix != ".npz" or not path.is_file():
         return False
-    with zipfile.ZipFile(path) as archive:
-        return f"{array}.npy" in archive.namelist()
+    with opened(path) as file:
+        return zipfile.is_zipfile(file) and f"{array}.npy" in zipfile.ZipFile(file).namelist()
 
 
 @contextlib.contextmanager
@@ -50,19 +72,25 @@ def explained(file: object, kind: str) -> Iterator[None]:
         raise ValueError(f"{file} cannot be read as {kind}: {cause}") from error
 
 
-def require_unused(folder: Path, kind: str) -> None:
-    if folder.exists() and (folder.is_file() or any(entry.suffix != _UNFINISHED for entry in folder.iterdir())):
+def is_used(folder: Place) -> bool:
+    if isinstance(folder, Remote) or not folder.is_dir():
+        return folder.exists()
+    return any(entry.suffix not in _UNFINISHED for entry in folder.iterdir())
+
+
+def require_unused(folder: Place, kind: str) -> None:
+    if is_used(folder):
         raise FileExistsError(f"{folder} already exists and is not a {kind}. Choose another --out.")
 
 
-def require_version(folder: Path, found: object, newest: int) -> None:
+def require_version(folder: Place, found: object, newest: int) -> None:
     if found not in range(1, newest + 1):
         raise ValueError(
             f"{folder} has format version {found}, and this jvolsim reads up to version {newest}. Upgrade jvolsim."
         )
 
 
-def require_same(folder: Path, stored: Mapping[str, Any], wanted: Mapping[str, Any]) -> None:
+def require_same(folder: Place, stored: Mapping[str, Any], wanted: Mapping[str, Any]) -> None:
     """Refuses to resume work under other settings than it began with."""
     if differences := _differences(*json.loads(json.dumps([stored, wanted]))):
         raise ValueError(

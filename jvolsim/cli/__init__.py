@@ -2,6 +2,7 @@
 
 import gc
 import importlib
+import os
 import sys
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -37,6 +38,9 @@ def run() -> None:
     if sys.argv[1:3] == ["train", "surrogate"]:
         process.split_cores()
     status = main()
+    if status and "jax" in sys.modules and sys.modules["jax"].distributed.is_initialized():
+        sys.stdout.flush()
+        os._exit(status)  # At a proper exit, JAX would wait minutes for processes that wait for this one.
     gc.freeze()
     sys.exit(status)
 

@@ -4,8 +4,9 @@ import argparse
 import dataclasses
 import re
 from collections.abc import Iterable, Mapping, Sequence
-from pathlib import Path
 from typing import Any, Self
+
+from jvolsim.buckets import place
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -38,7 +39,7 @@ def recipe_and_run(words: Sequence[str], model: str) -> tuple[str, Mapping[str, 
 
     parser = argparse.ArgumentParser(add_help=False, allow_abbrev=False)
     parser.add_argument("--recipe", nargs="?")
-    parser.add_argument("--out", nargs="?", type=Path)
+    parser.add_argument("--out", nargs="?", type=place)
     named, _ = parser.parse_known_args(words)
     stored = run.Run.open(named.out).settings if named.out and run.is_run(named.out) else None
     if stored and stored["model"] != model:

@@ -26,7 +26,7 @@ def main(
     mask: str | None = None,
     missing: float | None = None,
     ignore_coordinates: bool = False,
-    weights: Path | None = None,
+    weights: str | None = None,
     metrics: tuple[str, ...] = (),
     max_distance: float | None = None,
     json: bool = False,
@@ -86,7 +86,7 @@ def main(
         missing=missing,
         ignore_coordinates=ignore_coordinates,
     )
-    source = str(weights or "shipped")
+    source = weights or "shipped"
     if json:
         console.print_json(_as_json(ranking, source, max_distance))
     else:

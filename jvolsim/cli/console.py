@@ -10,6 +10,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
+from jvolsim import buckets
+
 _SECONDS_BETWEEN_LINES = 10
 
 
@@ -47,6 +49,7 @@ def print_json(content: Any) -> None:
 
 def require_writable(path: Path, *, overwrite: bool, inputs: Iterable[Path] = ()) -> None:
     """Checked before the work begins."""
+    buckets.local(path)
     if path.exists() and any(path.samefile(source) for source in inputs if source.exists()):
         raise FileExistsError(f"{path} is one of the inputs. Choose another name.")
     if path.is_dir() or (path.exists() and not overwrite):

@@ -2,13 +2,14 @@
 
 from pathlib import Path
 
+from jvolsim.buckets import place
 from jvolsim.cli import console
 from jvolsim.cli.arguments import ReadingFlags, chosen_measures
 
 
 def main(
     run: str,
-    data: list[Path],
+    data: list[str],
     /,
     *,
     metrics: tuple[str, ...] = (),
@@ -41,8 +42,10 @@ def main(
     if not data:
         raise ValueError("Name one or more data sets after the run.")
     if report:
-        console.require_writable(report, overwrite=overwrite, inputs=[Path(run), *data, *lpips, *filter(None, [lsim])])
-    if storage.holds_surrogate(Path(run).expanduser()):
+        console.require_writable(
+            report, overwrite=overwrite, inputs=[*map(Path, [run, *data]), *lpips, *filter(None, [lsim])]
+        )
+    if storage.holds_surrogate(place(run)):
         if metrics or lsim or lpips:
             raise ValueError(f"{run} is a surrogate, and --metrics, --lsim and --lpips are baselines for a metric.")
         _surrogate(run, data, flags, steps, count, json, report)
@@ -51,7 +54,7 @@ def main(
 
 
 def _surrogate(
-    run: str, paths: list[Path], flags: ReadingFlags, steps: int, count: int, json: bool, report: Path | None
+    run: str, paths: list[str], flags: ReadingFlags, steps: int, count: int, json: bool, report: Path | None
 ) -> None:
     from jvolsim.data import trajectories, windows
     from jvolsim.metric import load_metric
@@ -60,7 +63,7 @@ def _surrogate(
 
     if min(steps, count) < 1:
         raise ValueError(f"--steps and --count must be 1 or more, got {steps} and {count}.")
-    surrogate, origin = storage.read(Path(run).expanduser())
+    surrogate, origin = storage.read(place(run))
     runs = windows.unseen(trajectories.open_for(surrogate, origin, paths, flags.given()), origin["seen"])
     if not any(one.shape[0] for one in runs):
         raise ValueError(f"{run} was trained or validated on all of this data. Score it on other trajectories.")
@@ -80,7 +83,7 @@ def _surrogate(
 
 def _metric(
     run: str,
-    data: list[Path],
+    data: list[str],
     metrics: tuple[str, ...],
     lsim: Path | None,
     lpips: tuple[Path, ...],
@@ -101,7 +104,7 @@ def _metric(
         baselines["lpips"] = image_metrics.load_lpips(*lpips).pairwise
     metric = load_metric(None if run == "shipped" else run)
     *scores, pooled = evaluate(metric, [open_collection(path) for path in data], baselines)
-    rows = [(str(path), score) for path, score in zip(data, scores, strict=True)] + [("all", pooled)] * (len(data) > 1)
+    rows = [(path, score) for path, score in zip(data, scores, strict=True)] + [("all", pooled)] * (len(data) > 1)
     if json:
         console.print_json(
             {"weights": run, "results": [{"data": name, **score} for name, score in rows[: len(data)]], "all": pooled}

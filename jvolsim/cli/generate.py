@@ -3,15 +3,17 @@
 from pathlib import Path
 from typing import Any
 
+from jvolsim.buckets import place
 from jvolsim.cli import console
 from jvolsim.cli.arguments import parse_shape
+from jvolsim.shards import WHOLE, Shard
 
 
 def main(
     system: str,
     /,
     *,
-    out: Path,
+    out: str,
     count: int | None = None,
     size: int | None = None,
     seed: int | None = None,
@@ -28,6 +30,7 @@ def main(
     jitter: float | None = None,
     scales: tuple[float, ...] | None = None,
     periodic: bool = False,
+    shard: str = "0/1",
 ) -> None:
     """Make trajectories, or sequences of ever more different fields for the metric. Run it again to resume.
 
@@ -35,7 +38,7 @@ def main(
         system: A RECIPE.toml, or a name. Trajectories: kolmogorov, smoke2d, smoke3d, shallow-water,
             hasegawa-wakatani. Simulated sequences: adv, bur, liq, smo, advd, liqn, turbulence. Drawn: sha, wav, clouds,
             winds. Cut from your --source: cutouts. From JHTDB: iso, cha, mhd, tra. From ScalarFlow: sf.
-        out: The data set's folder.
+        out: The data set's folder, which may be in a bucket: gs://... or s3://...
         count: Trajectories, or sequences of each field. By default the recipe's, or 100.
         size: Cells along the longest axis. By default the recipe's, or 32, or 64 for 2D trajectories.
         seed: Simulated data sets with different seeds share no sequence. By default the recipe's, or 0.
@@ -53,6 +56,7 @@ def main(
         jitter: Also move each frame at random, by up to this many cells.
         scales: Cells of the source to one of a cut-out. Each sequence draws one.
         periodic: Let cut-outs reach around the source's ends.
+        shard: i/n makes part i of n, counted from 0. The n commands may run at once, on any hosts.
     """
     from jvolsim.data.generation import generate
     from jvolsim.data.recipe import Recipe, located
@@ -64,9 +68,11 @@ def main(
     given = {name: value for name, value in flags.items() if value is not None}
     path = Path(system).expanduser()
     is_file = path.suffix.lower() == ".toml"
-    dataset = generate(
-        Recipe.from_toml(path, **given) if is_file else Recipe.from_dict({"system": system.lower(), **given}), out
-    )
+    recipe = Recipe.from_toml(path, **given) if is_file else Recipe.from_dict({"system": system.lower(), **given})
+    dataset = generate(recipe, place(out), part := Shard.parse(shard))
+    if part != WHOLE and (left := len(dataset.missing())):
+        console.say(f"Shard {shard} is done. The others have {left} of {dataset.count} left.")
+        return
     fields = ", ".join(dataset.attributes["channels"])
     kind = "trajectories" if dataset.holds_trajectories else "sequences"
     console.say(

@@ -1,9 +1,10 @@
 """jvolsim inspect"""
 
 from collections.abc import Iterator, Sequence
-from pathlib import Path
 from typing import TYPE_CHECKING
 
+from jvolsim import buckets
+from jvolsim.buckets import Place
 from jvolsim.cli import console
 from jvolsim.cli.arguments import parse_shape
 
@@ -27,7 +28,7 @@ def main(path: str, /, *, field: str | None = None, shape: str | None = None, dt
     from jvolsim.surrogate.storage import holds_surrogate
     from jvolsim.training import run
 
-    place, sizes = Path(path).expanduser(), parse_shape(shape)
+    place, sizes = buckets.place(path), parse_shape(shape)
     if store.is_dataset(place):
         lines = _dataset(place)
     elif run.is_run(place):
@@ -60,7 +61,7 @@ def _field(field: "Field") -> Iterator[str]:
     yield f"  min {summary.low:.7g}, max {summary.high:.7g}, mean {summary.mean:.7g}, missing {summary.missing}"
 
 
-def _dataset(path: Path) -> Iterator[str]:
+def _dataset(path: Place) -> Iterator[str]:
     import numpy as np
 
     from jvolsim.data.store import Dataset
@@ -94,7 +95,7 @@ def _dataset(path: Path) -> Iterator[str]:
         )
 
 
-def _run(path: Path) -> Iterator[str]:
+def _run(path: Place) -> Iterator[str]:
     from jvolsim.metric import storage
     from jvolsim.training.run import Run
 
@@ -127,7 +128,7 @@ def _run(path: Path) -> Iterator[str]:
         yield from _weights(path)
 
 
-def _surrogate(path: Path) -> Iterator[str]:
+def _surrogate(path: Place) -> Iterator[str]:
     from jvolsim.surrogate import storage
 
     surrogate, origin = storage.read(path)
@@ -145,7 +146,7 @@ def _wrapped(periodic: Sequence[bool]) -> str:
     )
 
 
-def _weights(path: Path) -> Iterator[str]:
+def _weights(path: Place) -> Iterator[str]:
     from jvolsim.metric import load_metric
 
     weights = load_metric(path).weights

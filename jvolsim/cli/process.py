@@ -8,8 +8,6 @@ import platformdirs
 
 from jvolsim import cores
 
-_MOST_CPU_DEVICES = 8
-
 
 def keep_compiled_code() -> None:
     """Turns on JAX's cache, in a folder that only the user can write to: whoever can, could run code here."""
@@ -36,4 +34,4 @@ def keep_memory() -> None:
 def split_cores() -> None:
     """Makes each core a device. Examples side by side use them far better than XLA's threads within a layer do."""
     if "device_count" not in os.environ.get("XLA_FLAGS", ""):
-        os.environ.setdefault("JAX_NUM_CPU_DEVICES", str(min(cores.count(), _MOST_CPU_DEVICES)))
+        os.environ.setdefault("JAX_NUM_CPU_DEVICES", str(cores.workers()))

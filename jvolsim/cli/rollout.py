@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from jvolsim.buckets import place
 from jvolsim.cli import console
 from jvolsim.cli.arguments import ReadingFlags
 
@@ -10,7 +11,7 @@ _STEPS_AT_ONCE = 64
 
 
 def main(
-    run: Path,
+    run: str,
     start: str,
     /,
     *,
@@ -43,8 +44,8 @@ def main(
     if steps < 1:
         raise ValueError(f"--steps must be 1 or more, got {steps}.")
     writer = writing.writer_for(out)
-    console.require_writable(out, overwrite=overwrite, inputs=[Path(start), run])
-    surrogate, origin = storage.read(run)
+    console.require_writable(out, overwrite=overwrite, inputs=[Path(start), Path(run)])
+    surrogate, origin = storage.read(place(run))
     data = open_for(surrogate, origin, [start], flags.given())
     if not -len(data.runs) <= trajectory < len(data.runs):
         raise ValueError(f"There is no trajectory {trajectory}: {start} holds {data}.")

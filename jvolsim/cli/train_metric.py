@@ -2,11 +2,13 @@
 
 import functools
 from collections.abc import Callable, Sequence
-from pathlib import Path
 from typing import Literal
 
+from jvolsim import hosts
+from jvolsim.buckets import place
 from jvolsim.cli import console
 from jvolsim.cli.arguments import recipe_and_run
+from jvolsim.cli.cluster import Cluster
 from jvolsim.data.published import open_collection
 from jvolsim.metric import load_metric
 from jvolsim.training import metric_settings
@@ -23,34 +25,39 @@ def with_defaults(words: Sequence[str]) -> Callable[..., None]:
 
 
 def main(
-    data: list[Path],
+    data: list[str],
     /,
     *,
-    out: Path,
-    validation: tuple[Path, ...] = (),
+    out: str,
+    validation: tuple[str, ...] = (),
     init: str | None = None,
     recipe: Literal["default", "paper"] = "default",
     budget: Budget = Budget(),  # noqa: B008
     settings: Settings = Settings(),  # noqa: B008
+    cluster: Cluster = Cluster(),  # noqa: B008
 ) -> None:
     """Train the metric. Run it again to resume.
 
     Args:
         data: Data sets from `jvolsim generate`, or folders of the VolSiM authors' data.
-        out: The run's folder, which `--weights` and `load_metric` take.
+        out: The run's folder, which `--weights` and `load_metric` take. It may be in a bucket.
         validation: Data sets that choose the best step. By default the last tenth of each training set.
         init: Start from these weights and their network: shipped, a run folder, a weights.npz or a .pth.
         recipe: The settings that the other flags change. Without it, a run that resumes keeps its own.
     """
     if not data:
         raise ValueError("Name one or more data sets to train on.")
-    standing = train_metric(
-        [open_collection(path) for path in data],
-        out,
-        settings,
-        budget,
-        validation=[open_collection(path) for path in validation],
-        init=None if init is None else load_metric(None if init == "shipped" else init),
-    )
+    with cluster.joined():
+        standing = train_metric(
+            [open_collection(path) for path in data],
+            place(out),
+            settings,
+            budget,
+            validation=[open_collection(path) for path in validation],
+            init=None if init is None else load_metric(None if init == "shipped" else init),
+        )
     best = f"the weights of step {standing.best_step}, which scored {standing.best_score or 0:.4f}"
-    console.say(f"Trained for {standing.step} steps. {out} holds {best if standing.best_step else 'the last weights'}.")
+    if hosts.is_first():
+        console.say(
+            f"Trained for {standing.step} steps. {out} holds {best if standing.best_step else 'the last weights'}."
+        )

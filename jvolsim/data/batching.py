@@ -99,15 +99,18 @@ class Batches:
     """The share that is replaced by `wandering` copies."""
     negate: bool = False
     """Change the sign of half of the sequences."""
+    vectors: bool = False
+    """Repeat every scalar field to three channels, for hosts that do not know what the others read."""
 
     def __post_init__(self) -> None:
         if self.size > 1 and len(shapes := {self._shape(dataset) for dataset, _ in self.items}) > 1:
             raise ValueError(f"Sequences in one batch need one size, got {sorted(shapes)}. Use --crop, or --batch 1.")
 
-    def __call__(self, step: int) -> Float[np.ndarray, "batch frame x y z channel"]:
-        examples = [self._example(step * self.size + offset) for offset in range(self.size)]
-        # Scalar fields are repeated only where they share a batch with vectors: one channel is faster.
-        return np.stack(np.broadcast_arrays(*examples))
+    def __call__(self, step: int, places: Sequence[int]) -> Float[np.ndarray, "place frame x y z channel"]:
+        examples = [self._example(step * self.size + place) for place in places]
+        # Else scalar fields are repeated only where they share a batch with vectors: one channel is faster.
+        shape = np.broadcast_shapes(*(frames.shape for frames in examples), 3 if self.vectors else 1)
+        return np.stack([np.broadcast_to(frames, shape) for frames in examples])
 
     def _example(self, number: int) -> Frames:
         dataset, index = self.items[shuffled(self.seed, len(self.items), number)]

@@ -1,56 +1,60 @@
 """Fills a data set from its recipe. Each sequence depends on the recipe and its own number alone."""
 
-import contextlib
 import dataclasses
 import functools
 import logging
-from collections.abc import Mapping
-from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from jvolsim import folders, progress
+from jvolsim import folders, nn, progress
+from jvolsim.buckets import Place
 from jvolsim.data import calibration, store
-from jvolsim.data.makers import Maker, maker_of
+from jvolsim.data.makers import Maker, maker_of, sequences_a_run
 from jvolsim.data.recipe import Recipe
 from jvolsim.data.systems import Sequences
 from jvolsim.metric import scoring
+from jvolsim.shards import WHOLE, Shard
 
 _log = logging.getLogger(__name__)
 
 
-def generate(recipe: Recipe, path: Path) -> store.Dataset:
-    """Makes the sequences that `path` does not hold yet."""
+def generate(recipe: Recipe, path: Place, shard: Shard = WHOLE) -> store.Dataset:
+    """Makes those of the shard's sequences that `path` does not hold yet."""
     maker = functools.cache(lambda: maker_of(recipe))  # A whole data set needs its source no more.
-    if store.is_dataset(path):
-        dataset = store.Dataset.open(path, write=True)
-        folders.require_same(path, dataclasses.asdict(Recipe.from_dict(dataset.recipe)), dataclasses.asdict(recipe))
+    own = shard.of(range(0, recipe.count, size := sequences_a_run(recipe)))
+    if store.is_begun(path):
+        dataset = _require_same(store.Dataset.open(path, write=True), recipe)
     else:
-        folders.require_unused(path, "data set")
-        dataset = _begin(recipe, maker(), path)
+        dataset = _begin(recipe, maker(), path, min(own, default=0))
 
-    def make(index: int) -> None:
-        dataset.write(index, _sequences(maker(), dataset.attributes["deltas"], index, recipe.seed))
+    def make(indices: Sequence[int]) -> None:
+        for index in indices:
+            dataset.write(index, _sequences(maker(), dataset.attributes["deltas"], index, recipe.seed))
 
-    if missing := dataset.missing(verify=True):
-        with ThreadPoolExecutor(maker().threads) as pool, contextlib.closing(pool.map(make, missing)) as made:  # type: ignore[type-var]
-            for _ in progress.track(missing, f"Making {recipe.system}"):
-                next(made)
+    if runs := [*filter(None, (dataset.unreadable(range(recipe.count)[first : first + size]) for first in own))]:
+        nn.spread(make, runs, values=maker().values, task=f"Making {recipe.system}")
     return dataset
 
 
-def _begin(recipe: Recipe, maker: Maker, path: Path) -> store.Dataset:
+def _begin(recipe: Recipe, maker: Maker, path: Place, index: int) -> store.Dataset:
     deltas = dict(maker.deltas)
     if probes := recipe.probes or maker.probes:
         deltas = {name: _calibrated(maker, name, probes, recipe.band) for name in progress.track(deltas, "Calibrating")}
     # Made first, so that a recipe that cannot work leaves no folder that would refuse the corrected one.
-    first = _sequences(maker, deltas, 0, recipe.seed)
+    first = _sequences(maker, deltas, index, recipe.seed)
     *grid, _ = next(iter(first.values())).shape
     channels = {name: frames.shape[-1] for name, frames in first.items()}
     attributes = {"recipe": dataclasses.asdict(recipe), "deltas": deltas, "noise": maker.noise, **maker.attributes}
     dataset = store.Dataset.create(path, count=recipe.count, grid=grid, channels=channels, **attributes)
-    dataset.write(0, first)
+    # Another shard may have come first and, on other hardware, calibrated otherwise.
+    if _require_same(dataset, recipe).attributes["deltas"] == deltas:
+        dataset.write(index, first)
+    return dataset
+
+
+def _require_same(dataset: store.Dataset, recipe: Recipe) -> store.Dataset:
+    folders.require_same(dataset.path, *map(dataclasses.asdict, (Recipe.from_dict(dataset.recipe), recipe)))
     return dataset
 
 

@@ -13,7 +13,7 @@ import jax
 import numpy as np
 from jaxtyping import PRNGKeyArray
 
-from jvolsim import cores
+from jvolsim import nn
 from jvolsim.data import cutouts, flows, jhtdb, roles, systems
 from jvolsim.data.cutouts import Cutouts
 from jvolsim.data.field import CHANNEL, TIME, Field
@@ -45,8 +45,8 @@ class Maker:
     noise: float | None = None
     attributes: Mapping[str, Any] = dataclasses.field(default_factory=dict)
     """More for the data set to state."""
-    threads: int = 1
-    """Sequences to make at once."""
+    values: int | None = None
+    """About how many a simulation holds. None where sequences come from a source that takes one reader at a time."""
 
 
 def maker_of(recipe: Recipe) -> Maker:
@@ -59,6 +59,11 @@ def maker_of(recipe: Recipe) -> Maker:
     )
 
 
+def sequences_a_run(recipe: Recipe) -> int:
+    """How many in a row come from one simulation, and so are best made by one worker."""
+    return _CUTOUTS_PER_RUN if recipe.system == TURBULENCE else 1
+
+
 def _simulated(recipe: Recipe) -> Maker:
     system = systems.SYSTEMS[recipe.system]
     noise = system.noise if recipe.noise is None else recipe.noise
@@ -68,7 +73,7 @@ def _simulated(recipe: Recipe) -> Maker:
         return systems.vary(key, system, parameter, delta=delta, noise=noise, size=recipe.size, refine=recipe.refine)
 
     deltas = recipe.deltas or system.deltas
-    return Maker(deltas=deltas, sequences=sequences, noise=noise)
+    return Maker(deltas=deltas, sequences=sequences, noise=noise, values=_values(recipe))
 
 
 def _trajectories(recipe: Recipe) -> Maker:
@@ -79,8 +84,8 @@ def _trajectories(recipe: Recipe) -> Maker:
         return flows.trajectory(_key(recipe, stream, index), flow, frames, f"Trajectory {index} of seed {recipe.seed}")
 
     stated = {"kind": "trajectories", "time_step": flow.time_step, "units": flow.units, "periodic": flow.periodic}
-    # One small simulation leaves cores idle.
-    return Maker(deltas={TIME: flow.time_step}, sequences=sequences, attributes=stated, threads=min(cores.count(), 8))
+    values = frames * recipe.size ** len(flow.periodic)
+    return Maker(deltas={TIME: flow.time_step}, sequences=sequences, attributes=stated, values=values)
 
 
 def _from_files(recipe: Recipe) -> Maker:
@@ -130,7 +135,8 @@ def _turbulence(recipe: Recipe) -> Maker:
     cells = max(recipe.size * 2**recipe.refine, _SMALLEST_TURBULENCE)
     scales = recipe.scales or (0.25, 0.5, 0.75, 1)
 
-    @functools.lru_cache(maxsize=1)
+    # Each worker keeps its last run.
+    @functools.lru_cache(maxsize=nn.workers(_values(recipe)))
     def run(stream: str, number: int, interval: float) -> Cutouts:
         frames = turbulence.frames(_key(recipe, f"{stream} run", number), size=cells, interval=interval)
         field = Field.of(np.stack(list(itertools.islice(frames, FRAMES))), dims=(TIME, *"xyz", CHANNEL))
@@ -149,7 +155,7 @@ def _turbulence(recipe: Recipe) -> Maker:
         return {"velocity": run(stream, index // _CUTOUTS_PER_RUN, interval).sequence(_rng(recipe, stream, index))}
 
     deltas = recipe.deltas or {TIME: _TURBULENCE_INTERVAL}
-    return Maker(deltas=deltas, sequences=sequences)
+    return Maker(deltas=deltas, sequences=sequences, values=_values(recipe))
 
 
 def _scalar_flow(recipe: Recipe) -> Maker:
@@ -200,6 +206,10 @@ def _moving(cuts: Cutouts, sequences: Callable[..., Sequences]) -> Maker:
     shortest = min(1, 1 / max(map(abs, cuts.offset.values())))
     limits = shortest, max(shortest, cuts.longest)
     return Maker(deltas={OFFSET: 1.0}, sequences=sequences, limits=limits)
+
+
+def _values(recipe: Recipe) -> int:
+    return 3 * FRAMES * (recipe.size * 2**recipe.refine) ** 3
 
 
 def _key(recipe: Recipe, stream: str, index: int) -> PRNGKeyArray:

@@ -10,6 +10,7 @@ from typing import Any, Self
 import numpy as np
 from jaxtyping import Float
 
+from jvolsim.buckets import Named, place
 from jvolsim.data.reading import read_field
 from jvolsim.data.store import Dataset, is_dataset
 
@@ -61,9 +62,10 @@ class Published:
 Collection = Dataset | Published
 
 
-def open_collection(path: Path) -> Collection:
+def open_collection(name: Named) -> Collection:
     """A whole data set of ours, or a part of the authors' tree."""
-    if not is_dataset(path) and (published := Published.find(path)):
+    path = place(name)
+    if isinstance(path, Path) and not is_dataset(path) and (published := Published.find(path)):
         return published
     if (dataset := Dataset.open(path)).holds_trajectories:
         raise ValueError(f"{path} holds trajectories for surrogates, not sequences for the metric.")

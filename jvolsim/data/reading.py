@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from jvolsim import buckets
 from jvolsim.data import formats
 from jvolsim.data.field import CHANNEL, MAX_BYTES, TIME, Field, concatenate, require_at_most
 from jvolsim.metric import alignment
@@ -37,7 +38,7 @@ def read_field(
 
 def files_of(path: str | os.PathLike[str]) -> tuple[list[Path], bool]:
     """The files that a path stands for, and whether they are the steps of a series."""
-    named = Path(path).expanduser()
+    named = buckets.local(path)
     if named.exists() and (named.is_file() or formats.format_of(named) is formats.ZARR):
         return [named.with_suffix(".data") if named.suffix == ".meta" else named], False
     found = named.iterdir() if named.is_dir() else map(Path, glob.glob(str(named)))  # noqa: PTH207 (Path.glob needs a relative pattern)

@@ -5,15 +5,15 @@ A chunk is one of the metric's sequences, or one frame of a trajectory.
 
 import dataclasses
 import functools
-from collections.abc import Mapping, Sequence
-from pathlib import Path
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Self
 
 import numpy as np
 import tensorstore as ts
 from jaxtyping import Float
 
-from jvolsim import folders
+from jvolsim import buckets, folders
+from jvolsim.buckets import Place
 from jvolsim.data.field import CHANNEL, TIME, Box, Field
 
 FORMAT_VERSION = 2
@@ -26,20 +26,21 @@ _GROUP = "zarr.json"
 class Dataset:
     """`count` simulations, each with a sequence of frames for every field. `read` numbers all of those in turn."""
 
-    path: Path
+    path: Place
     attributes: Mapping[str, Any]
     """The `count`, `grid` and each field's `channels`, the `recipe`, and the `deltas` and `noise` that came of it."""
     _arrays: Mapping[str, ts.TensorStore]
 
     @classmethod
-    def create(cls, path: Path, *, count: int, grid: Sequence[int], channels: Mapping[str, int], **more: Any) -> Self:
-        folders.require_unused(path, "data set")
+    def create(cls, path: Place, *, count: int, grid: Sequence[int], channels: Mapping[str, int], **more: Any) -> Self:
+        """Of several processes that do this at once, the first decides what the data set is."""
         attributes = {"format": FORMAT, "version": FORMAT_VERSION, "count": count, "grid": grid, "channels": channels}
-        folders.write_json(path / _GROUP, {"zarr_format": 3, "node_type": "group", "attributes": attributes | more})
+        if not is_begun(path) and not (claim := buckets.Claim(path, _GROUP)).content:
+            claim.write(folders.as_json({"zarr_format": 3, "node_type": "group", "attributes": attributes | more}))
         return cls.open(path, write=True)
 
     @classmethod
-    def open(cls, path: Path, *, write: bool = False) -> Self:
+    def open(cls, path: Place, *, write: bool = False) -> Self:
         if not is_dataset(path):
             raise FileNotFoundError(f"{path} is not a data set. `jvolsim generate` makes one.")
         attributes = folders.read_json(path / _GROUP)["attributes"]
@@ -117,15 +118,15 @@ class Dataset:
         for name, array in self._arrays.items():
             array[simulation, first_frame : first_frame + len(sequences[name])].write(sequences[name]).result()
 
-    def missing(self, *, verify: bool = False) -> list[int]:
-        """The simulations that are not wholly stored. `verify` reads them all, and so finds damaged ones too."""
+    def missing(self) -> list[int]:
+        """The simulations that are not wholly stored."""
+        arrays = self._arrays.values()
+        asked = [[array[i].storage_statistics(query_fully_stored=True) for array in arrays] for i in range(self.count)]
+        return [i for i, answers in enumerate(asked) if not all(answer.result().fully_stored for answer in answers)]
 
-        def is_whole(sequence: ts.TensorStore) -> bool:
-            if verify:
-                return not sequence.read().exception()
-            return bool(sequence.storage_statistics(query_fully_stored=True).result().fully_stored)
-
-        return [i for i in range(self.count) if not all(is_whole(array[i]) for array in self._arrays.values())]
+    def unreadable(self, simulations: Iterable[int]) -> list[int]:
+        """Those that are missing or damaged, which takes reading them."""
+        return [i for i in simulations if any(array[i].read().exception() for array in self._arrays.values())]
 
     def complete(self) -> Self:
         """Itself, or an error now rather than hours into a run."""
@@ -137,11 +138,20 @@ class Dataset:
         return OSError(f"Sequence {simulation} of {self.path} is missing or damaged. Run `jvolsim generate` again.")
 
 
-def is_dataset(path: Path) -> bool:
+def is_dataset(path: Place) -> bool:
     return (path / _GROUP).is_file() and folders.read_json(path / _GROUP).get("attributes", {}).get("format") == FORMAT
 
 
-def _spec(path: Path, attributes: Mapping[str, Any], field: str) -> dict[str, Any]:
+def is_begun(path: Place) -> bool:
+    """Whether there is a data set to go on with. Anything else that is there is refused."""
+    # In this order, since another process may begin it meanwhile.
+    used, begun = folders.is_used(path), is_dataset(path)
+    if used and not begun:
+        folders.require_unused(path, "data set")
+    return begun
+
+
+def _spec(path: Place, attributes: Mapping[str, Any], field: str) -> dict[str, Any]:
     shape = [attributes["count"], *attributes["grid"], attributes["channels"][field]]
     # To xarray an axis has one length in all arrays.
     last = "component" if shape[-1] > min(attributes["channels"].values()) else CHANNEL
@@ -149,7 +159,7 @@ def _spec(path: Path, attributes: Mapping[str, Any], field: str) -> dict[str, An
     names = [*(("trajectory", TIME) if in_time else ("sequence", "frame")), *"xyz"[: len(shape) - 3], last]
     return {
         "driver": "zarr3",
-        "kvstore": {"driver": "file", "path": str(path.resolve() / field)},
+        "kvstore": buckets.kvstore(path / field),
         "fill_missing_data_reads": False,
         "store_data_equal_to_fill_value": True,
         "metadata": {

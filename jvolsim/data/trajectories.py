@@ -12,6 +12,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from jvolsim.buckets import Named, Place, Remote, place
 from jvolsim.data import axes, formats, layouts, reading, store
 from jvolsim.data.axes import Orientation
 from jvolsim.data.field import CHANNEL, TIME, Field, concatenate
@@ -74,13 +75,17 @@ class Trajectories:
         return f"{count} of {frames} frames{apart} on {' × '.join(map(str, self.grid))} cells: {', '.join(self.fields)}"
 
 
-def open_trajectories(paths: Sequence[str | os.PathLike[str]], how: Reading = Reading()) -> Trajectories:
+def open_trajectories(paths: Sequence[Named], how: Reading = Reading()) -> Trajectories:
     """From data sets, files, folders of them at any depth, and globs. Files without time are the steps of one run."""
-    files = _files(paths, how)
-    root = Path(os.path.commonpath([file.absolute().parent for file in files]))
+    places = [*map(place, paths)]
+    files: list[Any] = [*dict.fromkeys(path for path in places if isinstance(path, Remote))]
+    if (local := [path for path in places if isinstance(path, Path)]) or not files:
+        files += _files(local, how)
+    whole = {file: file.absolute() if isinstance(file, Path) else Path("/", file.bucket, file.key) for file in files}
+    root = Path(os.path.commonpath([path.parent for path in whole.values()]))
     first = _open(files[:1], how, len(files) > 1)
     how = dataclasses.replace(how, orientation=first.orientation)
-    if first.runs[0].shape[0] == 1:
+    if first.runs[0].shape[0] == 1 and len(local) == len(places):
         groups = [list(steps) for _, steps in itertools.groupby(files, lambda file: file.parent)]
     else:
         groups = [[file] for file in files]
@@ -98,7 +103,7 @@ def open_trajectories(paths: Sequence[str | os.PathLike[str]], how: Reading = Re
         part = opened(group)
         if (part.grid, part.fields) != (first.grid, first.fields):
             raise ValueError(f"{file} holds {part}, but {files[0]} holds {first}. They need the same grid and fields.")
-        split = _SPLIT.search(str(file.absolute().relative_to(root)).lower())
+        split = _SPLIT.search(str(whole[file].relative_to(root)).lower())
         runs += [
             reopening(group, i, run).isel({TIME: slice(None, None, how.stride)}) for i, run in enumerate(part.runs)
         ]
@@ -109,7 +114,7 @@ def open_trajectories(paths: Sequence[str | os.PathLike[str]], how: Reading = Re
 
 
 def open_for(
-    surrogate: Surrogate, origin: Mapping[str, Any], paths: Sequence[str | os.PathLike[str]], changes: Mapping[str, Any]
+    surrogate: Surrogate, origin: Mapping[str, Any], paths: Sequence[Named], changes: Mapping[str, Any]
 ) -> Trajectories:
     """Data for a trained surrogate: read as its training data was."""
     expected = {"like": (*origin["grid"], len(surrogate.fields)), "orientation": origin["orientation"]}
@@ -139,7 +144,7 @@ def matched_to(surrogate: Surrogate, data: Trajectories, *, named: bool) -> Traj
     return data
 
 
-def _files(paths: Sequence[str | os.PathLike[str]], how: Reading) -> list[Path]:
+def _files(paths: Sequence[Path], how: Reading) -> list[Path]:
     def within(path: Path) -> Iterator[Path]:
         if path.is_file() or formats.format_of(path) is formats.ZARR:
             yield path
@@ -153,7 +158,7 @@ def _files(paths: Sequence[str | os.PathLike[str]], how: Reading) -> list[Path]:
                 yield from within(entry)
 
     files: dict[Path, Path] = {}
-    for path in (Path(path).expanduser() for path in paths):
+    for path in paths:
         matches = [path] if path.exists() else sorted(map(Path, glob.glob(str(path))), key=reading.by_numbers)  # noqa: PTH207 (Path.glob needs a relative pattern)
         if not (found := [file for match in matches for file in within(match)]):
             raise FileNotFoundError(
@@ -205,8 +210,8 @@ def _open(files: Sequence[Path], how: Reading, one_of_many: bool) -> Trajectorie
     )
 
 
-def _layout(file: Path, how: Reading, one_of_many: bool) -> Layout:
-    if store.is_dataset(file):
+def _layout(file: Place, how: Reading, one_of_many: bool) -> Layout:
+    if isinstance(file, Remote) or store.is_dataset(file):
         dataset = store.Dataset.open(file).complete()
         if not dataset.holds_trajectories:
             raise ValueError(

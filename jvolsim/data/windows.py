@@ -5,13 +5,13 @@ import hashlib
 import itertools
 import math
 from collections.abc import Iterator, Mapping, Sequence
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 from jaxtyping import Float
 
-from jvolsim import progress
+from jvolsim import hosts, progress
+from jvolsim.buckets import Place
 from jvolsim.data.field import TIME, Field
 from jvolsim.data.shuffling import shuffled
 from jvolsim.data.store import Dataset
@@ -59,7 +59,9 @@ def split(data: Trajectories, window: int) -> Split:
                 f"A window takes {window} frames, but the longest {role} trajectory has {longest}. Lower --history or "
                 "--stride, or if the axes were misread, name them with --axes."
             )
-    seen = {fingerprint(run, run.shape[0]): run.shape[0] for run in training + validation}
+    seen = dict(
+        hosts.shared(lambda own: [(fingerprint(r, r.shape[0]), r.shape[0]) for r in own], training + validation)
+    )
     training, validation = ([run for run in part if run.shape[0] >= window] for part in (training, validation))
     return Split(training, validation, seen)
 
@@ -99,17 +101,22 @@ def statistics(runs: Sequence[Field], fields: tuple[str, ...]) -> tuple[Scales, 
     """Each field's mean and spread, and the correlation of one frame with the next. A constant field has spread 1."""
     start = runs[0][0].reshape(-1, len(fields)).astype(float)
     origin = np.ma.masked_invalid(start).min(axis=0).filled(0)  # Sums around it keep a small signal on a large offset.
-    values, changes = np.zeros((3, len(fields))), np.zeros((2, len(fields)))
-    for run in progress.track(runs, "Measuring the data"):
-        before = np.empty((0, *start.shape))
+
+    def sums(run: Field) -> list[list[float]]:
+        """The count, sum and sum of squares of the values, and the count and sum of squares of their changes."""
+        total, before = np.zeros((5, len(fields))), np.empty((0, *start.shape))
         for block in checked(run, fields):
             frames = block.reshape(len(block), *start.shape) - origin
             counts = np.isfinite(frames[0]).sum(axis=0)
             frames = np.nan_to_num(frames, copy=False)
             steps = np.diff(np.concatenate([before, frames]), axis=0)
-            values += len(frames) * counts, frames.sum((0, 1)), np.einsum("tcf,tcf->f", frames, frames)
-            changes += len(steps) * counts, np.einsum("tcf,tcf->f", steps, steps)
+            total[:3] += len(frames) * counts, frames.sum((0, 1)), np.einsum("tcf,tcf->f", frames, frames)
+            total[3:] += len(steps) * counts, np.einsum("tcf,tcf->f", steps, steps)
             before = frames[-1:]
+        return total.tolist()
+
+    by_run = hosts.shared(lambda own: map(sums, progress.track(own, "Measuring the data")), runs)
+    values, changes = np.split(np.sum(by_run, axis=0), [3])
     with np.errstate(all="ignore"):
         mean = values[1] / values[0]
         variance = values[2] / values[0] - mean**2
@@ -134,19 +141,26 @@ def checked(run: Field, fields: Sequence[str]) -> Iterator[Float[np.ndarray, "fr
         yield block
 
 
-def staged(runs: Sequence[Field], scales: Scales, folder: Path, *, seekable: bool) -> list[Any]:
-    """The runs, standardised and quick to slice: in memory if they fit, else in place, or copied into `folder`."""
-    if 4 * sum(math.prod(run.shape) for run in runs) <= MEMORY_BYTES:
+def staged(runs: Sequence[Field], scales: Scales, folder: Place, *, seekable: bool) -> list[Any]:
+    """The runs, standardised and quick to slice: in memory if they fit, else in place, or copied into `folder`.
+
+    Several hosts never hold them in memory, since each would have to read them all.
+    """
+    if 4 * sum(math.prod(run.shape) for run in runs) <= MEMORY_BYTES and not hosts.several():
         return [np.concatenate([*map(scales.standard, checked(run, scales.fields))]) for run in runs]
     if seekable:
         return [run.mapped(lambda values, _: scales.standard(values)) for run in runs]
     ends = [0, *itertools.accumulate(run.shape[0] for run in runs)]
     *grid, channels = runs[0].shape[1:]
     copy = Dataset.create(folder, count=1, grid=[ends[-1], *grid], channels={"values": channels}, kind="trajectories")
-    for run, end in zip(progress.track(runs, "Copying the data for streaming"), ends, strict=False):
-        for block in checked(run, scales.fields):
+
+    def write(number: int) -> None:
+        end = ends[number]
+        for block in checked(runs[number], scales.fields):
             copy.write(0, {"values": scales.standard(block)}, first_frame=end)
             end += len(block)
+
+    hosts.shared(lambda own: map(write, progress.track(own, "Copying the data for streaming")), range(len(runs)))
     frames = copy.fields()["values"].isel({"trajectory": 0})
     return [frames.isel({TIME: slice(*span)}) for span in itertools.pairwise(ends)]
 
@@ -180,7 +194,6 @@ class Batches:
     size: int
     seed: int
 
-    def __call__(self, step: int) -> Float[np.ndarray, "batch frame *space field"]:
-        numbers = range(step * self.size, (step + 1) * self.size)
-        places = (place(self.starts, shuffled(self.seed, int(self.starts[-1]), number)) for number in numbers)
-        return np.stack([self.runs[run][first : first + self.window] for run, first in places])
+    def __call__(self, step: int, places: Sequence[int]) -> Float[np.ndarray, "place frame *space field"]:
+        chosen = (place(self.starts, shuffled(self.seed, int(self.starts[-1]), step * self.size + i)) for i in places)
+        return np.stack([self.runs[run][first : first + self.window] for run, first in chosen])

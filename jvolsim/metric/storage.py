@@ -4,7 +4,6 @@ import dataclasses
 import functools
 import io
 import json
-import os
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +11,7 @@ import jax
 import numpy as np
 
 from jvolsim import folders
+from jvolsim.buckets import Named, Place, place
 from jvolsim.metric import torch_file
 from jvolsim.metric.interface import Metric
 from jvolsim.metric.networks import Architecture
@@ -24,12 +24,12 @@ FILE_NAME = "weights.npz"
 _SHIPPED = Path(__file__).with_name(FILE_NAME)
 
 
-def load_metric(source: str | os.PathLike[str] | None = None) -> Metric:
+def load_metric(source: Named | None = None) -> Metric:
     """The shipped metric, or the one in a run folder, a weights.npz or a .pth of the VolSiM authors."""
-    return _shipped() if source is None else _load(Path(source).expanduser())
+    return _shipped() if source is None else _load(place(source))
 
 
-def holds_weights(path: Path) -> bool:
+def holds_weights(path: Place) -> bool:
     """Whether a file is meant as weights, and not as a field."""
     return folders.npz_holds(path, "block0/conv0/kernel") or path.suffix in (".pth", ".pt")
 
@@ -53,7 +53,7 @@ def _shipped() -> Metric:
     return _load(_SHIPPED)
 
 
-def _load(path: Path) -> Metric:
+def _load(path: Place) -> Metric:
     file = path / FILE_NAME if path.is_dir() else path
     if not file.is_file():
         raise FileNotFoundError(f"There are no metric weights at {file}.")
@@ -64,8 +64,8 @@ def _load(path: Path) -> Metric:
         return Metric(jax.device_put(weights))
 
 
-def _read_own(path: Path) -> Weights:
-    with np.load(path) as arrays:
+def _read_own(path: Place) -> Weights:
+    with folders.opened(path) as file, np.load(file) as arrays:
         header = json.loads(str(arrays["header"]))
         if (version := header.pop("version")) != FORMAT_VERSION or header.pop("format") != "jvolsim-metric":
             raise ValueError(f"its format is version {version}, and this jvolsim reads version {FORMAT_VERSION}")
@@ -74,7 +74,7 @@ def _read_own(path: Path) -> Weights:
         return _assemble(architecture, [[arrays[f"{b}/{c}/{part}"] for part in parts] for b, c in architecture.layers])
 
 
-def _read_authors(path: Path) -> Weights:
+def _read_authors(path: Place) -> Weights:
     content = torch_file.read(path)
     state, base = content["stateDict"], content["hyperparams"]["mBase"]
     family, layers = base.split("_")[0], len(content["normM2"])

@@ -9,10 +9,12 @@ import io
 import pickletools
 import zipfile
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any, BinaryIO
 
 import numpy as np
+
+from jvolsim import folders
+from jvolsim.buckets import Place
 
 MAX_BYTES = 2**28
 
@@ -47,11 +49,13 @@ class Tensor:
         return view.astype(np.float32)
 
 
-def read(path: Path) -> Any:
+def read(path: Place) -> Any:
     """What was saved, with tuples as lists and a `Tensor` for each tensor."""
-    if path.stat().st_size > MAX_BYTES:
-        raise ValueError(f"it is over the limit of {MAX_BYTES >> 20} MiB")
-    file = io.BytesIO(path.read_bytes())
+    with folders.opened(path) as source:
+        if source.seek(0, io.SEEK_END) > MAX_BYTES:
+            raise ValueError(f"it is over the limit of {MAX_BYTES >> 20} MiB")
+        source.seek(0)
+        file = io.BytesIO(source.read())
     return _read_zip(file) if file.getvalue().startswith(b"PK") else _read_legacy(file)
 
 

@@ -5,7 +5,7 @@ from jvolsim.nn._batches import at_once, each
 from jvolsim.nn._convolution import convolve
 from jvolsim.nn._layers import Conv, Depthwise, NormGelu, Transposed
 from jvolsim.nn._pooling import average_pool, max_pool
-from jvolsim.nn._threads import compiler_options, gains_from_threads, side_by_side
+from jvolsim.nn._threads import compiler_options, gains_from_threads, side_by_side, spread, workers
 
 __all__ = [
     "Conv",
@@ -22,4 +22,6 @@ __all__ = [
     "max_pool",
     "root",
     "side_by_side",
+    "spread",
+    "workers",
 ]

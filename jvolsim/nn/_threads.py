@@ -1,15 +1,19 @@
-"""Keeps a CPU's cores busy: the layers of one small network are too short to be shared well among them."""
+"""Keeps all devices busy, and a CPU's cores: the layers of one small network are too short to be shared among them."""
 
-from collections.abc import Callable, Sequence
+import contextlib
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeVar
 
 import jax
 
-from jvolsim import cores
+from jvolsim import cores, progress
 from jvolsim.nn import _batches
 
+Item = TypeVar("Item")
 Result = TypeVar("Result")
+
+_SHARED_VALUES = 2**25  # Larger work keeps the cores busy by itself, and would multiply the memory.
 
 
 def gains_from_threads(*arguments: Any) -> bool:
@@ -29,13 +33,43 @@ def side_by_side(function: Callable[..., Result], shared: Any, items: Sequence[A
     """`function(shared, item)` for each item. The function is jitted, and has no effects."""
     if len(items) == 1 or not gains_from_threads(shared, items):
         return [function(shared, item) for item in items]
-    # JAX's modes belong to a thread, and this one decides what a 64-bit argument becomes.
-    wide = jax.enable_x64.value
-
-    def run(item: Any) -> Result:
-        with jax.enable_x64(wide):
-            return jax.block_until_ready(function(shared, item))
-
-    with ThreadPoolExecutor(len(items) - 1) as pool:
-        others = pool.map(run, items[1:])
+    with _threads([jax.default_device.value] * (len(items) - 1)) as pool:
+        others = pool.map(lambda item: jax.block_until_ready(function(shared, item)), items[1:])
         return [function(shared, items[0]), *others]
+
+
+def spread(
+    function: Callable[[Item], Result], items: Sequence[Item], *, values: int | None, task: str | None = None
+) -> list[Result]:
+    """`function(item)` for each item, on all local devices. It shows progress if the `task` has a name.
+
+    `values` is about how many an item holds in memory. With None, the items are taken one at a time.
+    """
+    count = workers(values)
+    # A CPU's devices are the same cores, and each would compile the work again.
+    with _threads([None] * count if _batches.on_cpu() else jax.local_devices()[:count]) as pool:
+        results = pool.map(function, items) if count > 1 else map(function, items)
+        return [next(results) for _ in (progress.track(items, task) if task else items)]
+
+
+def workers(values: int | None) -> int:
+    """How many items `spread` takes at once."""
+    if values is None:
+        return 1
+    return min(cores.workers(), max(_SHARED_VALUES // values, 1)) if _batches.on_cpu() else jax.local_device_count()
+
+
+@contextlib.contextmanager
+def _threads(devices: Sequence[Any]) -> Iterator[ThreadPoolExecutor]:
+    """One for each device. JAX's modes belong to a thread, and one of them decides what a 64-bit argument becomes."""
+    waiting, wide = list(devices), jax.enable_x64.value
+
+    def begin() -> None:
+        jax.enable_x64(wide).__enter__()
+        jax.default_device(waiting.pop()).__enter__()
+
+    pool = ThreadPoolExecutor(len(devices), initializer=begin)
+    try:
+        yield pool
+    finally:
+        pool.shutdown(cancel_futures=True)

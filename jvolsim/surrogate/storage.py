@@ -3,9 +3,7 @@
 import dataclasses
 import io
 import json
-import os
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Any
 
 import jax
@@ -13,6 +11,7 @@ import numpy as np
 from flax.traverse_util import flatten_dict, unflatten_dict
 
 from jvolsim import folders
+from jvolsim.buckets import Named, Place, place
 from jvolsim.surrogate.interface import Scales, Stepper, Surrogate
 from jvolsim.surrogate.models import Architecture
 
@@ -21,12 +20,12 @@ FILE_NAME = "surrogate.npz"
 """What a run folder calls its best surrogate."""
 
 
-def load_surrogate(run: str | os.PathLike[str]) -> Surrogate:
+def load_surrogate(run: Named) -> Surrogate:
     """The surrogate in a run folder, or in its surrogate.npz."""
-    return read(Path(run).expanduser())[0]
+    return read(place(run))[0]
 
 
-def holds_surrogate(path: Path) -> bool:
+def holds_surrogate(path: Place) -> bool:
     return (path / FILE_NAME).is_file() or folders.npz_holds(path, "head/kernel")
 
 
@@ -38,12 +37,12 @@ def serialise(surrogate: Surrogate, origin: Mapping[str, Any]) -> bytes:
     return file.getvalue()
 
 
-def read(path: Path) -> tuple[Surrogate, dict[str, Any]]:
+def read(path: Place) -> tuple[Surrogate, dict[str, Any]]:
     """With its `origin`."""
     file = path / FILE_NAME if path.is_dir() else path
     if not file.is_file():
         raise FileNotFoundError(f"There is no surrogate at {file}. `jvolsim train surrogate` makes one.")
-    with folders.explained(file, "a surrogate"), np.load(file) as arrays:
+    with folders.explained(file, "a surrogate"), folders.opened(file) as content, np.load(content) as arrays:
         header = json.loads(str(arrays["header"]))
         folders.require_version(file, header["version"], FORMAT_VERSION)
         stepper, scales = _with_tuples(header["stepper"]), _with_tuples(header["scales"])

@@ -1,11 +1,12 @@
 """Scores a metric on data sets, beside its baselines."""
 
+import math
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
-from jvolsim import progress
+from jvolsim import nn
 from jvolsim.data import batching
 from jvolsim.data.published import Collection
 from jvolsim.metric import Metric, scoring
@@ -37,6 +38,7 @@ def evaluate(
 
 
 def distances(measure: Measure, dataset: Collection, name: str) -> list[scoring.Pairwise]:
-    return [
-        np.asarray(measure(dataset.read(index))) for index in progress.track(range(len(dataset)), f"Scoring {name}")
-    ]
+    def of_sequence(index: int) -> scoring.Pairwise:
+        return np.asarray(measure(dataset.read(index)))
+
+    return nn.spread(of_sequence, range(len(dataset)), values=3 * math.prod(dataset.grid), task=f"Scoring {name}")

@@ -10,29 +10,20 @@ import math
 import time
 from collections.abc import Callable, Generator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any, NamedTuple
+from typing import Any
 
-import filelock
 import jax
-import jax.numpy as jnp
 import numpy as np
 import optax
-from jax.sharding import Mesh, NamedSharding, PartitionSpec
-from jaxtyping import Array, Float, PRNGKeyArray
-from orbax.checkpoint import v1 as ocp
 
-from jvolsim import nn, progress
+from jvolsim import cores, hosts, progress
+from jvolsim.training.checkpoints import Checkpoints
 from jvolsim.training.run import Run
-
-Tree = Any
-Losses = Callable[[PRNGKeyArray, Tree, Tree], Float[Array, " example"]]
-"""From a key for each example, the parameters, and those examples."""
+from jvolsim.training.update import Division, Losses, Tree, update_function
 
 _log = logging.getLogger(__name__)
 _DEFAULT_STEPS = 2000
-_READ_AHEAD = 2
 _RECORD_EVERY = 10
-_EXAMPLES = "examples"
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -41,9 +32,11 @@ class Task:
 
     init: Callable[[], Tree]
     """The parameters at step 0."""
-    batch: Callable[[int], Tree]
-    """The NumPy arrays of a step, with examples along their first axis. They depend on nothing but the step."""
+    batch: Callable[[int, Sequence[int]], Tree]
+    """From a step and places in its batch, and nothing else, to NumPy arrays with those examples first."""
     batch_size: int
+    parts: int = 1
+    """The pieces of work in one example that the loss divides along `update.PARTS`."""
     chunk: int | None = None
     """The most examples that a device differentiates at once, which bounds the memory."""
     loss: Losses
@@ -51,7 +44,7 @@ class Task:
     schedule: Callable[[float], float]
     """Multiplies the optimiser's updates, given the fraction of the budget that is spent."""
     validate: Callable[[Tree], Mapping[str, Any]]
-    """Figures for the log, among them a `score` for which higher is better."""
+    """Figures for the log, among them a `score` for which higher is better. They are the same on every host."""
     export: Callable[[Tree], None]
     """Writes the best parameters so far in the form that users load."""
     seed: int
@@ -86,6 +79,10 @@ class Budget:
     def is_over(self, standing: "Standing") -> bool:
         return self.spent(standing) >= 1 or standing.stale >= (self.patience or math.inf)
 
+    def is_due(self, standing: "Standing") -> bool:
+        """For a validation."""
+        return standing.step % self.validate_every == 0 or self.is_over(standing)
+
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Standing:
@@ -99,140 +96,104 @@ class Standing:
     """Validations since the best."""
 
 
-class _State(NamedTuple):
-    params: Tree
-    moments: optax.OptState
-    best: Tree
-
-
 def train(task: Task, budget: Budget, run: Run, *, devices: Sequence[jax.Device] | None = None) -> Standing:
-    """Trains from the run's last checkpoint, or from the start.
-
-    The batch is shared among as many of `devices`, by default the local ones, as divide it evenly.
-    """
-    mesh = mesh_for(task.batch_size, devices)
-    with contextlib.ExitStack() as stack:
-        try:
-            stack.enter_context(filelock.FileLock(run.path / ".lock", blocking=False))
-        except filelock.Timeout as error:
-            raise OSError(f"Another process is training in {run.path}.") from error
-        keep_last = ocp.training.preservation_policies.LatestN(1)
-        checkpoints = stack.enter_context(
-            ocp.training.Checkpointer(run.checkpoints, preservation_policy=keep_last, cleanup_tmp_directories=True)
-        )
-        return _train(task, budget, run, mesh, checkpoints)
+    """Trains from the run's last checkpoint, or from the start, on `devices` or those of all hosts."""
+    division = Division.of(task.batch_size, task.parts, devices)
+    if (used := min(division.mesh.size, task.batch_size * task.parts)) < (count := len(devices or jax.devices())):
+        _log.info("A batch of %d has work for %d of the %d devices.", task.batch_size, used, count)
+    with Checkpoints(run) as checkpoints:
+        return _train(task, budget, division, checkpoints)
 
 
-def _train(task: Task, budget: Budget, run: Run, mesh: Mesh, checkpoints: ocp.training.Checkpointer) -> Standing:
-    saved = time.monotonic()
-    state, standing = _restore(task, mesh, checkpoints)
-    started = task.began - standing.seconds
-    run.rewind_log(standing.step)
-    update, losses = update_function(task.loss, task.optimizer, mesh, chunk=task.chunk, seed=task.seed), []
+def _train(task: Task, budget: Budget, division: Division, checkpoints: Checkpoints) -> Standing:
+    saved, standing = _restored(task, checkpoints)
+    params, moments = division.everywhere((saved["params"], saved["moments"]))
+    update = update_function(task.loss, task.optimizer, division, chunk=task.chunk, seed=task.seed)
+    started, saved_at, unrecorded = task.began - standing.seconds, standing.seconds, list[jax.Array]()
 
-    def validate(state: _State, standing: Standing) -> tuple[_State, Standing]:
-        figures = task.validate(state.params)
-        run.record({"step": standing.step, "seconds": round(standing.seconds, 1), **figures})
-        _log.info("Step %d: validation score %.4f", standing.step, score := figures["score"])
-        standing = dataclasses.replace(standing, stale=standing.stale + 1)
-        if not (math.isfinite(score) and (standing.best_score is None or score > standing.best_score)):
-            return state, standing
-        best = jax.tree.map(jnp.copy, state.params)  # The next update takes over the parameters' memory.
-        return state._replace(best=best), dataclasses.replace(
-            standing, best_step=standing.step, best_score=score, stale=0
-        )
-
-    with contextlib.closing(_read_ahead(task.batch, standing.step)) as batches:
+    with contextlib.closing(_read_ahead(task, division, standing.step)) as batches:
         while not budget.is_over(standing):
             rate = np.float32(task.schedule(budget.spent(standing)))
-            params, moments, loss = update(state.params, state.moments, next(batches), np.int32(standing.step), rate)
-            state = _State(params, moments, state.best)
-            losses.append(float(loss))
-            standing = dataclasses.replace(standing, step=standing.step + 1, seconds=time.monotonic() - started)
-            if not math.isfinite(losses[-1]):
-                raise FloatingPointError(f"The loss is {losses[-1]} at step {standing.step}. Try a lower rate.")
-            progress.report("Training", min(budget.spent(standing), 1), f"step {standing.step}, loss {losses[-1]:.3g}")
+            params, moments, loss = update(params, moments, next(batches), np.int32(standing.step), rate)
+            # Waiting for the step before, and not this one, keeps the devices from waiting for us.
+            losses = _finite(unrecorded, standing.step)
+            unrecorded.append(loss)
+            standing = dataclasses.replace(standing, step=standing.step + 1)
+            recording = standing.step % _RECORD_EVERY == 0
+            # Hosts must decide alike, so all read one clock. They wait for that, so it is done seldom.
+            if recording or budget.is_due(standing) or not hosts.several():
+                standing = dataclasses.replace(standing, seconds=hosts.on_first(lambda: time.monotonic() - started))
+            due = budget.is_due(standing)
+            saving = due or standing.seconds - saved_at > budget.save_seconds
 
-            due = standing.step % budget.validate_every == 0 or budget.is_over(standing)
-            if due or standing.step % _RECORD_EVERY == 0:
-                figures = {"loss": float(np.mean(losses)), "schedule": float(rate)}
-                run.record({"step": standing.step, "seconds": round(standing.seconds, 1), **figures})
-                losses.clear()
-            if due:
-                state, standing = validate(state, standing)
-            if due or time.monotonic() - saved > budget.save_seconds:
-                checkpoints.save(
-                    standing.step, state._asdict(), custom_metadata=dataclasses.asdict(standing), force=True
-                )
-                _export(task, state, standing)
-                saved = time.monotonic()
+            if recording or saving:
+                losses = _finite(unrecorded, standing.step)
+            if losses:
+                detail = f"step {standing.step}, loss {losses[-1]:.3g}"
+                progress.report("Training", min(budget.spent(standing), 1), detail)
+            if recording or due:
+                checkpoints.record(_moment(standing) | {"loss": float(np.mean(losses)), "schedule": float(rate)})
+                unrecorded.clear()
+            if saving:
+                saved |= _on_host({"params": params, "moments": moments})
+                if due:
+                    standing = _validated(task, saved["params"], standing, checkpoints)
+                    saved["best"] = saved["params" if standing.best_step == standing.step else "best"]
+                checkpoints.save(saved, dataclasses.asdict(standing))
+                _export(task, saved, standing)
+                saved_at = hosts.on_first(lambda: time.monotonic() - started)
     return standing
 
 
-def _restore(task: Task, mesh: Mesh, checkpoints: ocp.training.Checkpointer) -> tuple[_State, Standing]:
-    params, everywhere = task.init(), NamedSharding(mesh, PartitionSpec())
-    state = _State(params, task.optimizer.init(params), params)
-    if checkpoints.latest is None:
-        # Updates take over their inputs' memory, so no two leaves may share any.
-        return jax.tree.map(lambda leaf: jax.device_put(np.array(leaf), everywhere), state), Standing()
-    like = jax.tree.map(lambda leaf: jax.ShapeDtypeStruct(leaf.shape, leaf.dtype, sharding=everywhere), state._asdict())
-    stored: Any = checkpoints.load(abstract_state=like)
-    figures: Any = checkpoints.metadata().custom_metadata
-    state, standing = _State(**stored), Standing(**figures)
-    _log.info("Resuming from step %d", standing.step)
-    _export(task, state, standing)  # The run may have been killed between a checkpoint and its export.
-    return state, standing
+def _restored(task: Task, checkpoints: Checkpoints) -> tuple[dict[str, Tree], Standing]:
+    params = task.init()
+    start = _on_host({"params": params, "moments": task.optimizer.init(params), "best": params})
+    saved, figures = checkpoints.restore(start)
+    if (standing := Standing(**figures)).step:
+        _log.info("Resuming from step %d", standing.step)
+        _export(task, saved, standing)  # The run may have been killed between a checkpoint and its export.
+    return saved, standing
 
 
-def _export(task: Task, state: _State, standing: Standing) -> None:
-    task.export(state.params if standing.best_step is None else state.best)
+def _finite(losses: Sequence[jax.Array], last_step: int) -> list[float]:
+    values = [float(loss) for loss in losses]
+    for step, value in enumerate(values, start=last_step - len(values) + 1):
+        if not math.isfinite(value):
+            raise FloatingPointError(f"The loss is {value} at step {step}. Try a lower rate.")
+    return values
 
 
-def mesh_for(batch_size: int, devices: Sequence[jax.Device] | None = None) -> Mesh:
-    available = list(devices or jax.local_devices())
-    return Mesh(np.array(available[: _largest_divisor(batch_size, len(available))]), _EXAMPLES)
+def _validated(task: Task, params: Tree, standing: Standing, checkpoints: Checkpoints) -> Standing:
+    figures = task.validate(jax.device_put(params))
+    checkpoints.record(_moment(standing) | dict(figures))
+    _log.info("Step %d: validation score %.4f", standing.step, score := figures["score"])
+    if math.isfinite(score) and (standing.best_score is None or score > standing.best_score):
+        return dataclasses.replace(standing, best_step=standing.step, best_score=score, stale=0)
+    return dataclasses.replace(standing, stale=standing.stale + 1)
 
 
-def _largest_divisor(number: int, most: int) -> int:
-    return max(n for n in range(1, most + 1) if number % n == 0)
+def _export(task: Task, saved: Mapping[str, Tree], standing: Standing) -> None:
+    hosts.on_first(lambda: task.export(saved["params" if standing.best_step is None else "best"]))
 
 
-def update_function(
-    losses: Losses, optimizer: optax.GradientTransformation, mesh: Mesh, *, chunk: int | None = None, seed: int = 0
-) -> Callable[..., tuple[Tree, optax.OptState, Array]]:
-    """One step: from the parameters, the optimiser's state, a batch, the step's number and the schedule's factor."""
-    split, whole = PartitionSpec(_EXAMPLES), PartitionSpec()
-
-    @functools.partial(jax.shard_map, mesh=mesh, in_specs=(whole, split, split), out_specs=whole)
-    def loss_and_gradient(params: Tree, keys: PRNGKeyArray, batch: Tree) -> tuple[Array, Tree]:
-        # The gradient of a replicated argument would be summed over the devices for every chunk.
-        own = jax.lax.pcast(params, _EXAMPLES, to="varying")
-        size = _largest_divisor(len(keys), chunk or len(keys))
-        count = len(keys) * mesh.size
-
-        def share(keys: PRNGKeyArray, examples: Tree) -> tuple[Array, Tree]:
-            return jax.value_and_grad(lambda p: jnp.sum(losses(keys, p, examples)) / count)(own)
-
-        if size == len(keys):
-            return jax.lax.psum(share(keys, batch), _EXAMPLES)
-        chunks = jax.tree.map(lambda leaf: leaf.reshape(-1, size, *leaf.shape[1:]), (keys, batch))
-        zero = jax.lax.pcast(optax.tree.zeros_like((jnp.float32(0), params)), _EXAMPLES, to="varying")
-        total, _ = jax.lax.scan(lambda total, part: (optax.tree.add(total, share(*part)), None), zero, chunks)
-        return jax.lax.psum(total, _EXAMPLES)
-
-    @functools.partial(jax.jit, donate_argnums=(0, 1), compiler_options=nn.compiler_options(list(mesh.devices)))
-    def update(params: Tree, moments: optax.OptState, batch: Tree, step: Array, rate: Array) -> tuple[Tree, ...]:
-        keys = jax.random.split(jax.random.fold_in(jax.random.key(seed), step), len(jax.tree.leaves(batch)[0]))
-        loss, gradient = loss_and_gradient(params, keys, batch)
-        updates, moments = optimizer.update(gradient, moments, params)
-        return optax.apply_updates(params, optax.tree.scale(rate, updates)), moments, loss
-
-    return update
+def _moment(standing: Standing) -> dict[str, Any]:
+    return {"step": standing.step, "seconds": round(standing.seconds, 1)}
 
 
-def _read_ahead(batch: Callable[[int], Tree], first: int) -> Generator[Tree, None, None]:
-    with ThreadPoolExecutor(1) as reader:
-        pending = collections.deque(reader.submit(batch, first + ahead) for ahead in range(_READ_AHEAD))
-        for step in itertools.count(first + _READ_AHEAD):
-            pending.append(reader.submit(batch, step))
+def _on_host(arrays: Tree) -> Tree:
+    """A copy, since the next update takes over their memory."""
+    return jax.tree.map(np.array, arrays)
+
+
+def _read_ahead(task: Task, division: Division, first: int) -> Generator[Tree, None, None]:
+    """Threads read the coming batches and copy them to the devices."""
+
+    def batch(step: int) -> Tree:
+        return division.batch(functools.partial(task.batch, step))
+
+    yield batch(first)  # A task may prepare its data now, together with the other hosts.
+    with ThreadPoolExecutor(count := cores.workers()) as readers:
+        pending = collections.deque(readers.submit(batch, first + 1 + ahead) for ahead in range(count))
+        for step in itertools.count(first + 1 + count):
+            pending.append(readers.submit(batch, step))
             yield pending.popleft().result()

@@ -4,7 +4,6 @@ import dataclasses
 import functools
 import math
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any
 
 import jax
@@ -12,7 +11,8 @@ import jax.numpy as jnp
 import numpy as np
 import optax
 
-from jvolsim import folders
+from jvolsim import folders, hosts, nn
+from jvolsim.buckets import Place
 from jvolsim.data import batching
 from jvolsim.data.published import Collection
 from jvolsim.metric import Metric, Weights, isotropy, scoring, storage
@@ -21,6 +21,7 @@ from jvolsim.metric.smooth_start import smooth_start
 from jvolsim.training import loop, metric_settings
 from jvolsim.training.metric_settings import Settings
 from jvolsim.training.run import Run, digest
+from jvolsim.training.update import PARTS
 
 _VALIDATION_SHARE = 0.1
 _MEASURED_SEQUENCES = 64
@@ -30,7 +31,7 @@ _WARM_UP = 0.02
 
 def train_metric(
     data: Sequence[Collection],
-    out: Path,
+    out: Place,
     settings: Settings,
     budget: loop.Budget,
     *,
@@ -55,6 +56,7 @@ def train_metric(
         zoom=settings.zoom,
         wander=settings.wander,
         negate=settings.negate,
+        vectors=hosts.several() and settings.batch > 1,
     )
     description = {
         "model": "metric",
@@ -68,8 +70,9 @@ def train_metric(
         init=lambda: untrained(settings, training) if init is None else init.weights,
         batch=batches,
         batch_size=settings.batch,
+        parts=settings.loss.passes(data[0].grid[0]),
         chunk=1,
-        loss=lambda keys, weights, sequences: settings.loss(keys[0], weights, sequences[0])[None],
+        loss=lambda keys, weights, sequences: settings.loss(keys[0], weights, sequences[0], across=PARTS)[None],
         optimizer=optimizer(settings),
         schedule=_cosine if settings.schedule == "cosine" else lambda _: 1.0,
         validate=functools.partial(_validate, held_out),
@@ -88,7 +91,7 @@ def untrained(settings: Settings, items: Sequence[batching.Item]) -> Weights:
     if settings.start != "pytorch":
         weights = smooth_start(key, weights)
     batches = batching.Batches(items=items, size=1, seed=settings.seed, crop=settings.crop)
-    sequences = (batches(step)[0] for step in range(min(len(items), _MEASURED_SEQUENCES)))
+    sequences = (batches(step, [0])[0] for step in range(min(len(items), _MEASURED_SEQUENCES)))
     return weights.measured(frame for frames in sequences for frame in frames[:: max(len(frames) // 2, 1)])
 
 
@@ -127,9 +130,15 @@ def _cosine(spent: float) -> float:
 
 
 def _validate(items: Sequence[batching.Item], weights: Weights) -> dict[str, Any]:
-    # On one device, as users run it.
-    metric = Metric(jax.device_put(jax.device_get(weights)))
-    score = scoring.rank_correlation(np.asarray(metric.pairwise(dataset.read(i))) for dataset, i in items)
+    metric = Metric(weights)
+
+    def distances(item: batching.Item) -> list[list[float]]:
+        return metric.pairwise(item[0].read(item[1])).tolist()
+
+    values = 3 * max(math.prod(dataset.grid) for dataset, _ in items)
+    score = scoring.rank_correlation(
+        map(np.array, hosts.shared(lambda own: nn.spread(distances, own, values=values), items))
+    )
     dataset, index = items[-1]
     layers = metric.weights.features(jnp.asarray(scoring.normalise(dataset.read(index))[0]))
     return {"score": score, "activity": [round(float(np.mean(np.asarray(layer) > 0)), 3) for layer in layers]}

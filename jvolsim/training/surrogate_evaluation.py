@@ -8,7 +8,7 @@ import jax
 import numpy as np
 from jaxtyping import Float
 
-from jvolsim import progress
+from jvolsim import nn
 from jvolsim.data import windows
 from jvolsim.data.field import TIME, Field
 from jvolsim.metric import Metric
@@ -26,6 +26,15 @@ class Example(NamedTuple):
     name: str
     frames: Frames
     """A history, and what followed it."""
+
+
+class _Outcome(NamedTuple):
+    surrogate: Scores
+    persistence: Scores
+    true_spectrum: Float[np.ndarray, "shell field"]
+    diverged: int | None
+    shown: Sequence[np.ndarray]
+    """The truth and the prediction in physical units, for the first rollout alone."""
 
 
 def examples(runs: Sequence[Field], surrogate: Surrogate, steps: int, count: int) -> list[Example]:
@@ -53,31 +62,33 @@ def predict(surrogate: Surrogate, frames: Frames) -> tuple[Frames, Float[np.ndar
 
 
 def evaluate(surrogate: Surrogate, cases: Sequence[Example], metric: Metric) -> Verdict:
-    ours, still, diverged, true_spectra = list[Scores](), list[Scores](), {}, []
-    for name, frames in progress.track(cases, "Rolling out"):
+    def outcome(number: int) -> _Outcome:
+        frames = cases[number].frames
         start, truth = frames[surrogate.history - 1], frames[surrogate.history :]
         predicted, _ = predict(surrogate, frames)
         if (step := errors.first_diverged(predicted, start)) is not None:
-            diverged[name] = step + 1
             predicted = np.concatenate([predicted[:step], np.full_like(predicted[step:], np.nan)])
         forecasts = predicted, np.broadcast_to(start, truth.shape)
         distances = np.array([_distances(metric, *step) for step in zip(truth, *forecasts, strict=True)])
-        for scores, forecast, distance in zip((ours, still), forecasts, distances.T, strict=True):
-            l2 = np.asarray(_physical_l2(forecast, truth, surrogate.scales))
-            scores.append(Scores(l2, distance, _spectrum(surrogate, forecast[-1])))
-        true_spectra.append(_spectrum(surrogate, truth[-1]))
-        if len(ours) == 1:
-            shown = surrogate.scales.physical(np.stack([truth, predicted]))
+        ours, still = (
+            Scores(np.asarray(_physical_l2(one, truth, surrogate.scales)), distance, _spectrum(surrogate, one[-1]))
+            for one, distance in zip(forecasts, distances.T, strict=True)
+        )
+        shown = () if number else surrogate.scales.physical(np.stack([truth, predicted]))
+        return _Outcome(ours, still, _spectrum(surrogate, truth[-1]), step, shown)
+
+    found = nn.spread(outcome, range(len(cases)), values=cases[0].frames.size, task="Rolling out")
+    names = [name for name, _ in cases]
     return Verdict(
         fields=surrogate.fields,
-        rollouts=[name for name, _ in cases],
-        surrogate=Scores.mean(ours),
-        persistence=Scores.mean(still),
-        spectrum=np.mean(true_spectra, axis=0),
-        diverged=diverged,
+        rollouts=names,
+        surrogate=Scores.mean([one.surrogate for one in found]),
+        persistence=Scores.mean([one.persistence for one in found]),
+        spectrum=np.mean([one.true_spectrum for one in found], axis=0),
+        diverged={name: one.diverged + 1 for name, one in zip(names, found, strict=True) if one.diverged is not None},
         floor=FLOOR,
-        truth=shown[0],
-        prediction=shown[1],
+        truth=found[0].shown[0],
+        prediction=found[0].shown[1],
     )
 
 

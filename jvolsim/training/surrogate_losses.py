@@ -36,7 +36,9 @@ def losses(
     elif settings.loss == "volsim":
         errors = _distances(metric, predicted, truth)
     else:
-        errors = scaled_l2(predicted, truth, floor=FLOOR) + settings.volsim_weight * _distances(metric, predicted, truth)
+        errors = scaled_l2(predicted, truth, floor=FLOOR) + settings.volsim_weight * _distances(
+            metric, predicted, truth
+        )
     return errors.reshape(len(windows), -1).mean(axis=1)
 
 

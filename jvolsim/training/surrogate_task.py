@@ -5,10 +5,8 @@ import functools
 import hashlib
 import logging
 import math
-import shutil
 import time
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any
 
 import jax
@@ -16,7 +14,8 @@ import jax.numpy as jnp
 import numpy as np
 import optax
 
-from jvolsim import folders, nn
+from jvolsim import folders, hosts, nn
+from jvolsim.buckets import Place
 from jvolsim.data import windows
 from jvolsim.data.trajectories import Reading, Trajectories, matched_to
 from jvolsim.metric import Metric, load_metric
@@ -36,12 +35,12 @@ _WARM_UP_STEPS = 50
 
 def train_surrogate(
     data: Trajectories,
-    out: Path,
+    out: Place,
     settings: Settings,
     budget: loop.Budget = BUDGET,
     *,
     reading: Reading = Reading(),  # noqa: B008
-    init: Path | None = None,
+    init: Place | None = None,
     metric: Metric | None = None,
     devices: Sequence[jax.Device] | None = None,
 ) -> loop.Standing:
@@ -82,19 +81,21 @@ def train_surrogate(
 
     @functools.cache  # On first use, when the loop has locked the run.
     def batches() -> windows.Batches:
-        shutil.rmtree(copy, ignore_errors=True)
+        hosts.on_first(lambda: folders.remove(copy))
         runs = windows.staged(training, scales, copy, seekable=data.seekable)
         return windows.Batches(runs=runs, starts=starts, window=window, size=settings.batch, seed=settings.seed)
 
     def validate(params: Any) -> dict[str, Any]:
-        # On one device, as users run it.
-        current = surrogate.replace(params=jax.device_put(jax.device_get(params)))
-        errors = np.mean([surrogate_evaluation.predict(current, frames)[1] for frames in held_out], axis=(0, 2))
+        def scaled_l2(frames: np.ndarray) -> list[list[float]]:
+            return surrogate_evaluation.predict(surrogate.replace(params=params), frames)[1].tolist()
+
+        found = hosts.shared(lambda own: nn.spread(scaled_l2, own, values=held_out[0].size), held_out)
+        errors = np.mean(found, axis=(0, 2))
         return {"score": -float(errors.mean()), "errors": errors.round(6).tolist() * bool(np.isfinite(errors).all())}
 
     task = loop.Task(
         init=lambda: surrogate.params,
-        batch=lambda step: batches()(step),
+        batch=lambda step, places: batches()(step, places),
         batch_size=settings.batch,
         chunk=nn.at_once(math.prod(data.grid) * settings.network.width * settings.unroll),
         loss=lambda _, params, frames: losses(settings, stepper, metric, params, frames),
@@ -112,8 +113,8 @@ def train_surrogate(
     try:
         return loop.train(task, budget, run, devices=devices)
     finally:
-        if batches.cache_info().misses:
-            shutil.rmtree(copy, ignore_errors=True)
+        if batches.cache_info().misses and hosts.is_first():
+            folders.remove(copy)
 
 
 def _untrained(settings: Settings, data: Trajectories, training: Sequence[Any], wrapped: tuple[bool, ...]) -> Surrogate:

@@ -165,7 +165,7 @@ def test_the_fields_of_a_simulation_are_stored_and_held_out_together(tmp_path):
 
 def test_an_epoch_shows_each_sequence_once_on_one_range(dataset):
     batches = batching.Batches(items=batching.items_of([dataset]), size=3, seed=0)
-    epochs = [np.concatenate([batches(step) for step in steps]) for steps in (range(4), range(4, 8))]
+    epochs = [np.concatenate([batches(step, range(3)) for step in steps]) for steps in (range(4), range(4, 8))]
     means = [epoch.mean(axis=(1, 2, 3, 4, 5)) for epoch in epochs]
     expected = sorted(scoring.normalise(frames).mean() for frames in contents(dataset))
     np.testing.assert_allclose(np.sort(means), [expected] * 2, atol=1e-5)

@@ -305,7 +305,9 @@ def test_an_epoch_has_every_window_once_whether_held_or_streamed(monkeypatch, li
     runs = windows.staged(data.runs, scales, Path("copy"), seekable=seekable)
     assert Path("copy").exists() == (not limit and not seekable)
     batches = windows.Batches(runs=runs, starts=windows.count(runs, 3), window=3, size=4, seed=0)
-    epochs = [[window.tobytes() for step in range(first, first + 4) for window in batches(step)] for first in (0, 4)]
+    epochs = [
+        [window.tobytes() for step in range(first, first + 4) for window in batches(step, range(4))] for first in (0, 4)
+    ]
     expected = sorted(scales.standard(run[first : first + 3]).tobytes() for run in RUNS for first in range(4))
     assert sorted(epochs[0]) == sorted(epochs[1]) == expected
     assert epochs[0] != epochs[1]

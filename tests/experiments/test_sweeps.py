@@ -26,7 +26,11 @@ def toy(tmp_path_factory):
             patch.setitem(sweep.SMALL, name, (2, 1))
         patch.setattr(workplace, "RECIPES", folder)
         tiny = Architecture(model="unet_base", width=1, levels=2)
-        patch.setattr(sweep, "train_surrogate", lambda d, o, s, b: train_surrogate(d, o, replace(s, network=tiny), b))
+        patch.setattr(
+            sweep,
+            "train_surrogate",
+            lambda d, o, s, b, **more: train_surrogate(d, o, replace(s, network=tiny), b, **more),
+        )
         patch.setitem(surrogate_settings.RECIPES, "default", replace(surrogate_settings.PAPER, batch=1))
         patch.setitem(default_model.MINUTES, "small", 1e-3)
         patch.setattr(default_model, "NETWORKS", {"mwnet": {"model": "mwnet"}})
@@ -34,7 +38,7 @@ def toy(tmp_path_factory):
         patch.setattr(pareto, "HEADLINE_SEEDS", (2,))
         patch.setitem(sweep.WIDTHS, "small", (1,))
         patch.setattr(climate, "STEPS", 20), patch.setattr(climate, "LAGS", 5)
-        patch.setattr(waves, "USUAL", {"mwnet": 3}), patch.setitem(waves.WAVES, "small", (3,))
+        patch.setattr(waves, "STACKED", ("mwnet",)), patch.setitem(waves.WAVES, "small", (3,))
         yield sweep.Sweep(data=folder / "data", out=folder / "results", systems=(sweep.PLASMA,))
 
 

@@ -23,7 +23,7 @@ def regression(exported, **changes):
 
     task = loop.Task(
         init=lambda: {"w": jnp.zeros(3)},
-        batch=lambda step: np.random.default_rng(step).standard_normal((4, 3), np.float32),
+        batch=lambda step, places: np.random.default_rng(step).standard_normal((5, 3), np.float32)[places],
         batch_size=4,
         loss=loss,
         optimizer=optax.sgd(0.05, momentum=0.5),
@@ -45,8 +45,9 @@ def without_times(path):
     return [{key: value for key, value in record.items() if key != "seconds"} for record in Run.open(path).records()]
 
 
-def test_it_learns_alike_on_one_device_and_two(tmp_path):
-    (_, one), (_, two) = (train(tmp_path / str(n), loop.Budget(steps=60), devices=n) for n in (1, 2))
+@pytest.mark.parametrize("size", [4, 5])
+def test_it_learns_alike_on_one_device_and_two(tmp_path, size):
+    (_, one), (_, two) = (train(tmp_path / str(n), loop.Budget(steps=60), n, batch_size=size) for n in (1, 2))
     assert_allclose(one, TRUTH, atol=0.03)
     assert_allclose(one, two, rtol=1e-5)
 
@@ -56,10 +57,10 @@ def test_a_run_that_is_stopped_and_moved_ends_the_same(tmp_path, devices):
     budget = loop.Budget(steps=50, validate_every=20)
     _, expected = train(tmp_path / "whole", budget)
 
-    def failing(step):
+    def failing(step, places):
         if step == 33:
             raise KeyboardInterrupt
-        return regression([]).batch(step)
+        return regression([]).batch(step, places)
 
     with pytest.raises(KeyboardInterrupt):
         train(tmp_path / "stopped", budget, batch=failing)
@@ -69,7 +70,7 @@ def test_a_run_that_is_stopped_and_moved_ends_the_same(tmp_path, devices):
     with (moved / "log.jsonl").open("a") as log:
         log.write('{"step": 4')
     seen = []
-    _, resumed = train(moved, budget, devices, batch=lambda step: seen.append(step) or regression([]).batch(step))
+    _, resumed = train(moved, budget, devices, batch=lambda *at: seen.append(at[0]) or regression([]).batch(*at))
     assert seen[0] == 20
     assert_allclose(resumed, expected, rtol=0 if devices == 1 else 1e-5)
     if devices == 1:
@@ -108,7 +109,7 @@ def test_minutes_end_a_run(tmp_path):
 
 def test_a_loss_that_is_not_finite_stops_it(tmp_path):
     with pytest.raises(FloatingPointError, match="at step 1"):
-        train(tmp_path, loop.Budget(steps=3), batch=lambda _: np.full((4, 3), np.nan, np.float32))
+        train(tmp_path, loop.Budget(steps=3), batch=lambda *_: np.full((4, 3), np.nan, np.float32))
 
 
 def test_two_processes_cannot_share_a_run(tmp_path):
