@@ -10,6 +10,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import optax
+from jax.flatten_util import ravel_pytree
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 from jaxtyping import Array, Float, PRNGKeyArray
 
@@ -81,11 +82,11 @@ def gradient_function(
             return jax.value_and_grad(lambda p: jnp.sum(weights * losses(keys, p, examples)))(params)
 
         if size == count:
-            return jax.lax.psum(share(*own), mesh.axis_names)
+            return _summed(share(*own))
         chunks = jax.tree.map(lambda leaf: leaf.reshape(-1, size, *leaf.shape[1:]), own)
         zero = optax.tree.zeros_like((own[1][0], params))
         total, _ = jax.lax.scan(lambda total, part: (optax.tree.add(total, share(*part)), None), zero, chunks)
-        return jax.lax.psum(total, mesh.axis_names)
+        return _summed(total)
 
     def gradient(key: PRNGKeyArray, params: Tree, batch: Tree) -> tuple[Array, Tree]:
         places = division.places
@@ -93,6 +94,12 @@ def gradient_function(
         return on_devices(params, (jax.random.split(key, division.batch_size)[places], jnp.asarray(weights), batch))
 
     return gradient
+
+
+def _summed(arrays: Tree) -> Tree:
+    """Over all devices, in one message. On a CPU, each array's own would wait for the others in turn."""
+    joined, parted = ravel_pytree(arrays)
+    return parted(jax.lax.psum(joined, (EXAMPLES, PARTS)))
 
 
 def update_function(

@@ -1,4 +1,5 @@
 import jax
+import jax.numpy as jnp
 import numpy as np
 import pytest
 from flax.traverse_util import flatten_dict, unflatten_dict
@@ -54,6 +55,19 @@ def test_shifts_along_periodic_axes_commute_on_any_grid(name):
     assert y.shape == (*shape, 2)
     assert_allclose(shifted, np.roll(y, shift, axes), atol=2e-5 * np.abs(y).max())
     assert np.abs(across - np.roll(y, 1, -2)).max() > 0.01 * np.abs(y).max()
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_it_runs_under_pmap_and_in_bfloat16(name):
+    model, x = build_model(name, 4, 2, levels=3, waves={"mwnet": 2, "sinenet": 1}.get(name)), smooth(0, (2, 4, 4, 3))
+    params = random_parameters(model, x)
+    mapped = jax.pmap(model.apply, in_axes=(None, 0))(params, x[:, None])
+    assert len(mapped.devices()) == 2
+    coarse = jax.tree.map(lambda leaf: leaf.astype(jnp.bfloat16), (params, x))
+    whole, rounded = (jax.jit(model.apply)(*both) for both in ((params, x), coarse))
+    assert_allclose(np.asarray(mapped)[:, 0], whole, atol=1e-4 * np.abs(whole).max())
+    assert rounded.dtype == jnp.bfloat16
+    assert np.std(np.float32(rounded) - whole) < 0.1 * whole.std()  # Eight bits, through some twenty layers.
 
 
 def test_bicubic_has_keys_weights():

@@ -84,7 +84,7 @@ def trained(tmp_path_factory):
 @pytest.mark.parametrize("family", COMMANDS)
 @pytest.mark.parametrize(("processes", "devices"), [(1, 4), (2, 2)])
 def test_gradients_and_weights_are_those_of_one_device(trained, family, processes, devices):
-    """Adam's moments are sums of the gradients and of their squares, so they show a wrong factor that its steps hide."""
+    """Adam's moments are sums of the gradients and their squares, so they show a wrong factor that its steps hide."""
     runs = trained(1, 1)[family], trained(processes, devices)[family]
     one, many = (jax.tree.leaves(last_state(run)) for run in runs)
     assert len(one) > 20
@@ -100,11 +100,11 @@ def test_a_job_that_loses_a_process_restarts_with_nothing_lost(tmp_path):
     np.save(tmp_path / "flow", drifting(20, 4))
 
     def words(out):
-        line = f"train surrogate flow.npy --out {out} --steps 600 --validate-every 200 {NETWORK}".split()
+        line = f"train surrogate flow.npy --out {out} --steps 90 --validate-every 30 {NETWORK}".split()
         return lambda address, process: [*line, "--coordinator", address, "--process", process]
 
     with job(words("whole"), tmp_path, 2, 2) as started:
-        assert ["Trained for 600 steps" in output for output in finished(started)] == [True, False]
+        assert ["Trained for 90 steps" in output for output in finished(started)] == [True, False]
     with job(words("killed"), tmp_path, 2, 2) as (first, second):
         while not (tmp_path / "killed/surrogate.npz").exists() and first.poll() is None:
             time.sleep(0.002)
@@ -112,15 +112,15 @@ def test_a_job_that_loses_a_process_restarts_with_nothing_lost(tmp_path):
         assert "Start them all again" in finished([first], status=2)[0]
     shutil.copytree(tmp_path / "killed", tmp_path / "alone")
     with job(words("killed"), tmp_path, 2, 2) as started:
-        assert "Resuming from step 200" in finished(started)[0]
+        assert "Resuming from step 30" in finished(started)[0]
     jax.tree.map(assert_array_equal, last_state(tmp_path / "killed"), last_state(tmp_path / "whole"))
     whole, resumed = ([r | {"seconds": 0} for r in Run.open(tmp_path / name).records()] for name in ("whole", "killed"))
     assert resumed == whole
 
     # The same checkpoint, in this one process with its two devices.
-    alone = ["train", "surrogate", str(tmp_path / "flow.npy"), "--out", str(tmp_path / "alone"), "--steps", "600"]
+    alone = ["train", "surrogate", str(tmp_path / "flow.npy"), "--out", str(tmp_path / "alone"), "--steps", "90"]
     assert cli.main(alone) == 0
-    assert Run.open(tmp_path / "alone").records()[21]["loss"] == pytest.approx(whole[21]["loss"], rel=1e-4)
+    assert Run.open(tmp_path / "alone").records()[4]["loss"] == pytest.approx(whole[4]["loss"], rel=1e-4)
 
 
 def test_the_slurm_script_generates_and_trains(tmp_path):

@@ -7,6 +7,7 @@ import subprocess
 import sys
 import time
 from pathlib import Path
+from types import SimpleNamespace
 
 import jax
 import numpy as np
@@ -14,13 +15,15 @@ import optax
 import pytest
 import xarray
 from numpy.testing import assert_allclose, assert_array_equal
-from samples import drifting
+from samples import GRID, drifting
 
 import jvolsim
 from jvolsim import cli
+from jvolsim.metric.storage import serialise
 from jvolsim.surrogate import scaled_l2, storage
 from jvolsim.training import soap
 from jvolsim.training.run import Run
+from jvolsim.training.surrogate_losses import losses
 from jvolsim.training.surrogate_settings import Settings, paper_schedule
 
 UNITS = np.array([1e-3, 40], np.float32)
@@ -129,6 +132,43 @@ def test_tuning_on_masked_data_with_unrolled_steps_counts_its_epochs(trained, ru
     assert "Training on 80 windows" in outcome.err
     assert "Trained for 15 steps. The surrogate in tuned is that of step 15" in outcome.out
     assert "history 2" in run("inspect", "tuned").out
+
+
+def test_the_metric_as_a_loss_in_bfloat16_learns_too(trained, run, metric):
+    flags = [*TINY, "--loss", "l2+volsim", "--bfloat16", "--volsim-weight", 2]
+    assert run("train", "surrogate", trained[1], "--out", "mixed", *flags).status == 0
+    surrogate = jvolsim.load_surrogate("mixed")
+    assert surrogate.params["head"]["kernel"].dtype == np.float32
+    predicted = surrogate.astype(jax.numpy.bfloat16).rollout(DATA[-1, :2], 6)
+    assert np.std((predicted - DATA[-1, 2:]) / UNITS) < 0.5
+
+    Path("other.npz").write_bytes(serialise(jax.tree.map(lambda leaf: 2 * leaf, metric.weights)))
+    assert "weights was" in run("train", "surrogate", trained[1], "--out", "mixed", "--weights", "other.npz").err
+    assert "no use for a metric" in run("train", "surrogate", trained[1], "--out", "a", "--weights", "other.npz").err
+
+
+@pytest.mark.parametrize("grid", [(9, 8), GRID])
+def test_the_volsim_loss_is_the_mean_distance_of_the_fields(metric, grid):
+    """Of a stepper that scales the last frame. The gradient is checked too, since fields go through it together."""
+    frames = drifting(3, 2, grid)
+    frames[:, :, :2, :2] = np.nan
+    stepper = SimpleNamespace(history=1, unroll=lambda gain, history, _: gain * np.nan_to_num(history))
+    found = jax.jit(
+        jax.value_and_grad(lambda gain: losses(Settings(loss="volsim"), stepper, metric, gain, frames).sum())
+    )
+    one = jax.jit(jax.value_and_grad(lambda gain, last, truth: metric(truth, gain * last, (-3, 3))))
+    pairs = np.moveaxis(np.nan_to_num(frames), -1, 1).reshape(6, 2, *grid)
+    expected = np.sum([one(np.float32(0.8), *pair) for pair in pairs], axis=0) / 2
+    assert_allclose(found(np.float32(0.8)), expected, rtol=1e-3)
+
+
+def test_a_released_run_opens_and_resumes(run, tmp_path):
+    """The archive holds three tiny trajectories, and two steps of a tiny network, without the later settings."""
+    shutil.unpack_archive(Path(__file__).parents[1] / "released/surrogate.tar.gz", tmp_path, filter="data")
+    before = jvolsim.load_surrogate("run").params
+    assert "Resuming from step 2" in run("train", "surrogate", "flow", "--out", "run", "--steps", 2).err
+    jax.tree.map(assert_array_equal, jvolsim.load_surrogate("run").params, before)
+    assert "Trained for 3 steps" in run("train", "surrogate", "flow", "--out", "run", "--steps", 3).out
 
 
 def test_evaluate_scores_unseen_predicted_frames_beside_persistence(trained, surrogate, run):
