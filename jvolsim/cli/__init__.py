@@ -33,6 +33,7 @@ def run() -> None:
     """The program."""
     # Importing JAX and tracing make a million lasting objects, which the collector would walk again and again.
     gc.set_threshold(100_000)
+    process.keep_compiled_code(by_shape=sys.argv[1:2] in (["compare"], ["rollout"]))
     if sys.argv[1:2] == ["train"]:
         process.keep_memory()
     if sys.argv[1:3] == ["train", "surrogate"]:
@@ -53,7 +54,6 @@ def main(argv: Sequence[str] | None = None) -> int:
         asked = words[-1:] in (["-h"], ["--help"])
         print(_USAGE, file=sys.stdout if asked else sys.stderr)
         return 0 if asked else 2
-    process.keep_compiled_code()
     module = importlib.import_module(f"{__name__}.{_COMMANDS[name][0]}")
     choose = getattr(module, "with_defaults", lambda _: module.main)
     return execute(choose, words[len(name.split()) :], f"jvolsim {name}")

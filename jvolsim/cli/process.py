@@ -6,21 +6,28 @@ import platform
 
 import platformdirs
 
-from jvolsim import cores
+from jvolsim import cores, programs
 
 
-def keep_compiled_code() -> None:
-    """Turns on JAX's cache, in a folder that only the user can write to: whoever can, could run code here."""
-    folder = platformdirs.user_cache_path("jvolsim") / "jax"
+def keep_compiled_code(*, by_shape: bool = False) -> None:
+    """Turns on JAX's cache or, `by_shape`, that of `programs`, which is quicker but holds the networks alone.
+
+    Only the user may be able to write to its folder: whoever can, could run code here.
+    """
+    folder = platformdirs.user_cache_path("jvolsim") / ("programs" if by_shape else "jax")
     try:
         folder.mkdir(parents=True, exist_ok=True, mode=0o700)
         status = folder.stat()
     except OSError:
         return
-    if os.name != "posix" or (status.st_uid == os.getuid() and not status.st_mode & 0o022):
+    if os.name == "posix" and (status.st_uid != os.getuid() or status.st_mode & 0o022):
+        return
+    if not by_shape:
         os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(folder))
         os.environ.setdefault("JAX_COMPILATION_CACHE_MAX_SIZE", str(2**30))
         os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0.05")
+    elif not {"JAX_COMPILATION_CACHE_DIR", "JAX_ENABLE_COMPILATION_CACHE"} & set(os.environ):
+        programs.keep_in(folder)
 
 
 def keep_memory() -> None:

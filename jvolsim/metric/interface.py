@@ -15,7 +15,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float
 
-from jvolsim import nn
+from jvolsim import nn, programs
 from jvolsim.metric import alignment, explanation, inputs, pairs, streaming
 from jvolsim.metric.explanation import Explanation
 from jvolsim.metric.inputs import ArrayLike, Layout, ValueRange
@@ -144,24 +144,24 @@ def _own_copy(array: Any) -> Any:
     return array if array is None or isinstance(array, jax.Array) else np.array(array)
 
 
-@jax.jit
+@programs.jit
 def _scale(request: Request) -> _Scaled:
     samples, layout = request.samples(), request.layout
     fields = [samples.scaled(field[:, 0]).reshape(-1, *layout.sample) for field in samples.fields]
     return _Scaled(fields, samples.counted, samples.weight(), samples.scaling.joint.any(), layout)
 
 
-@jax.jit
+@programs.jit
 def _features(weights: Weights, fields: Float[Array, "sample x y z c"]) -> Maps:
     return nn.each(weights.features, fields)
 
 
-@jax.jit
+@programs.jit
 def _distance(weights: Weights, features: list[Maps], scaled: _Scaled) -> Array:
     return nn.root(scaled.layout.merge(scaled.weight * nn.each(weights.squared_distance, *features)))
 
 
-@jax.jit
+@programs.jit
 def _explain(weights: Weights, features: list[Maps], scaled: _Scaled) -> Explanation:
     layout = scaled.layout
 
@@ -175,7 +175,7 @@ def _explain(weights: Weights, features: list[Maps], scaled: _Scaled) -> Explana
     return Explanation(nn.root(scales.sum(axis=-1)), cells.reshape(layout.cells), scales)
 
 
-@jax.jit
+@programs.jit
 def _group_features(shared: tuple[Weights, Request], numbers: Array) -> tuple[list[Array], Array]:
     """For each sample, the stacked features of the frames with these numbers, and the share of cells that count."""
     weights, request = shared
@@ -189,7 +189,7 @@ def _group_features(shared: tuple[Weights, Request], numbers: Array) -> tuple[li
     return nn.each(of_sample, request.samples())
 
 
-@jax.jit(static_argnames=("layout", "count"))
+@functools.partial(programs.jit, static=(2, 3))
 def _pairwise(weights: Weights, groups: list[tuple[list[Array], Array]], layout: Layout, count: int) -> Array:
     features, shares = zip(*groups, strict=True)
     taken = len(groups) * features[0][0].shape[1]

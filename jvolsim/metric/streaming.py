@@ -15,7 +15,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array
 
-from jvolsim import progress
+from jvolsim import programs, progress
 from jvolsim.metric import explanation, inputs, networks, scaling, tiles
 from jvolsim.metric.inputs import Layout
 from jvolsim.metric.weights import Weights, flat_axis, run, stretch
@@ -146,7 +146,7 @@ def _with_progress(cover: list[tiles.Tile], block: int) -> Iterator[tiles.Tile]:
     return progress.track(cover, f"Scale {block + 1}") if len(cover) > 1 else iter(cover)
 
 
-@jax.jit(static_argnames="stage")
+@functools.partial(programs.jit, static=(2,))
 def _through_block(weights: Weights, fields: list[Array], stage: _Pass) -> tuple[list[Array], list[Array]]:
     """`weights` has the whole network, but the channel weights and variances of this block alone."""
     shape = weights.architecture

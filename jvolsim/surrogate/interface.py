@@ -1,6 +1,7 @@
 """A trained surrogate, as users call it."""
 
 import dataclasses
+import functools
 import operator
 from typing import Any, Self
 
@@ -11,6 +12,7 @@ import numpy as np
 from jax import lax
 from jaxtyping import Array, ArrayLike, DTypeLike, Float, PRNGKeyArray
 
+from jvolsim import programs
 from jvolsim.surrogate import networks
 from jvolsim.surrogate.models import Architecture
 
@@ -82,7 +84,7 @@ class Stepper:
         _, states = lax.scan(jax.checkpoint(advance, prevent_cse=False), jnp.where(missing, 0, history), length=steps)
         return states[:, :, 0].swapaxes(0, 1)
 
-    @jax.jit(static_argnums=(0, 3))
+    @functools.partial(programs.jit, static=(0, 3))
     def rollout(self, params: Parameters, history: Frames, steps: int) -> Frames:
         # Else XLA would transform the kernels of a closed-over surrogate as it compiles, which is slow.
         return self.unroll(lax.optimization_barrier(params), history[None], steps)[0]
