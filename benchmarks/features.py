@@ -1,6 +1,6 @@
 """Time and memory of every feature, on shapes that nothing was tuned to: `python -m benchmarks.features [WORD ...]`.
 
-Only the rows with one of the words in their title are run. Each has a process of its own, and no compiled code at first.
+Words choose the rows that have one in their title. Each row has a process of its own, and no compiled code at first.
 """
 
 import functools

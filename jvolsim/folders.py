@@ -13,7 +13,6 @@ from jvolsim.buckets import Place, Remote
 
 _UNFINISHED = (".part", ".__lock")
 """The endings of files that are being written, by us and by tensorstore."""
-_MALFORMED = (ValueError, TypeError, LookupError, AttributeError, OverflowError, EOFError, zipfile.BadZipFile)
 
 
 def write_whole(path: Place, content: bytes) -> None:
@@ -67,7 +66,7 @@ def explained(file: object, kind: str) -> Iterator[None]:
     """Turns whatever a file of the wrong kind causes into an error that says so."""
     try:
         yield
-    except _MALFORMED as error:
+    except Exception as error:  # Archives, pickles and arrays each have errors of their own.
         cause = f"it lacks {error}" if isinstance(error, KeyError) else error
         raise ValueError(f"{file} cannot be read as {kind}: {cause}") from error
 

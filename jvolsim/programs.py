@@ -12,11 +12,10 @@ import platform
 import threading
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, ParamSpec, TypeVar
+from typing import Any, TypeVar
 
 from jvolsim import cores
 
-Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
 
 _MOST_FILES = 300
@@ -29,8 +28,8 @@ def keep_in(folder: Path | None) -> None:
     _folder = folder
 
 
-def jit(function: Callable[Arguments, Result], *, static: tuple[int, ...] = ()) -> Callable[Arguments, Result]:
-    """`jax.jit`, for a function of this package that takes its arguments by position."""
+def jit(function: Callable[..., Result], *, static: tuple[int, ...] = ()) -> Callable[..., Result]:
+    """`jax.jit`, for a function of this package that takes trees of arrays, by position."""
     import jax
 
     jitted, loaded, lock = jax.jit(function, static_argnums=static), dict[Any, Any](), threading.Lock()
@@ -43,7 +42,7 @@ def jit(function: Callable[Arguments, Result], *, static: tuple[int, ...] = ()) 
         leaves, tree = jax.tree.flatten(varying)
         if any(isinstance(leaf, jax.core.Tracer) for leaf in leaves):
             return jitted(*arguments)
-        types = tuple((kind.shape, kind.dtype, kind.weak_type) for kind in map(jax.typeof, leaves))
+        types = tuple((leaf.shape, leaf.dtype) for leaf in leaves)
         key = (function.__module__, function.__qualname__, tuple(arguments[i] for i in static), tree, types)
         with lock:
             if key not in loaded:
@@ -51,7 +50,7 @@ def jit(function: Callable[Arguments, Result], *, static: tuple[int, ...] = ()) 
                 loaded[key] = _kept(_folder / name, lambda: jitted.lower(*arguments).compile())
         return loaded[key](*varying)
 
-    return call  # type: ignore[return-value]
+    return call
 
 
 def _kept(file: Path, compiled: Callable[[], Any]) -> Any:
@@ -62,8 +61,8 @@ def _kept(file: Path, compiled: Callable[[], Any]) -> Any:
         content = file.read_bytes()
         # It has no lock, so another process may be writing it.
         if content[:32] == hashlib.sha256(content[32:]).digest():
-            stored = pickle.loads(content[32:])
-            return serialize_executable.deserialize_and_load(*stored, execution_devices=jax.devices()[:1])
+            code, takes, gives = pickle.loads(content[32:])
+            return serialize_executable.deserialize_and_load(code, takes, gives, execution_devices=jax.devices()[:1])
     content = pickle.dumps(serialize_executable.serialize(program := compiled()))
     with contextlib.suppress(OSError):  # A full disk costs only time.
         file.write_bytes(hashlib.sha256(content).digest() + content)

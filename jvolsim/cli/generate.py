@@ -68,7 +68,7 @@ def main(
     given = {name: value for name, value in flags.items() if value is not None}
     path = Path(system).expanduser()
     is_file = path.suffix.lower() == ".toml"
-    recipe = Recipe.from_toml(path, **given) if is_file else Recipe.from_dict({"system": system.lower(), **given})
+    recipe = Recipe.from_toml(path, **given) if is_file else Recipe.from_dict({"system": system, **given})
     dataset = generate(recipe, place(out), part := Shard.parse(shard))
     if part != WHOLE and (left := len(dataset.missing())):
         console.say(f"Shard {shard} is done. The others have {left} of {dataset.count} left.")

@@ -3,13 +3,14 @@
 import dataclasses
 import functools
 import math
+import threading
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 from jaxtyping import Float, Int
 
-from jvolsim import progress
+from jvolsim import nn
 from jvolsim.comparison.series import Options, Series, Source, arrange
 from jvolsim.comparison.unrelated import unrelated_copy
 from jvolsim.data.field import CHANNEL, TIME, Field
@@ -19,6 +20,8 @@ from jvolsim.metric.inputs import Layout
 
 Range = Float[np.ndarray, "2 channel"]
 
+_AXES = ("x", "y", "z", CHANNEL)
+_ONE_READER = threading.Lock()  # netCDF and VTK are not safe for threads.
 _WHY_NONE = {
     "volsim": "the candidate lies too far outside the reference's range for float32",
     "relative": "the reference is constant, so nothing is unrelated to it",
@@ -144,12 +147,12 @@ def rank(series: Series, metric: Metric, metrics: Sequence[str] = ()) -> Ranking
     tables = [{name: np.full(series.steps, np.nan) for name in ("volsim", "unrelated", *names)} for _ in ranges]
     non_finite = np.zeros((len(ranges), series.steps), int)
 
-    for step in progress.track(scored, "Comparing") if len(scored) > 1 else scored:
+    def score(step: int) -> None:
         reference = _step(series.reference, step)
         yardsticks = functools.cache(functools.partial(_yardstick, metric, reference))
         for i, ((_, candidate), ends, table) in enumerate(zip(series.candidates, ranges, tables, strict=True)):
             pair = baselines.Pair(reference, _step(candidate, step), *ends)
-            non_finite[i, step] = sum(np.count_nonzero(~np.isfinite(values)) for _, values in pair.values())
+            non_finite[i, step] = _non_finite(pair)
             if not non_finite[i, step]:
                 distance, table["unrelated"][step] = yardsticks(_limits(ends))
                 table["volsim"][step] = distance(pair.candidate)
@@ -157,16 +160,30 @@ def rank(series: Series, metric: Metric, metrics: Sequence[str] = ()) -> Ranking
                     for name in names:
                         table[name][step] = baselines.BASELINES[name](pair)
 
+    layout = Layout(series.reference.shape[1:])
+    # The network holds some ten values for each of a field's.
+    values = None if streaming.is_large(layout) else 10 * math.prod(layout.shape)
+    nn.spread(score, scored, values=values, task="Comparing" if len(scored) > 1 else None)
+
     entries = zip(series.candidates, tables, non_finite, ranges, strict=True)
     results = [_result(label, table, bad, ends, scored) for (label, _), table, bad, ends in entries]
     return Ranking(series=series, metric=metric, results=results, missing=missing)
 
 
-def _step(field: Field, step: int) -> Field:
+def _step(field: Field, step: int) -> Field | np.ndarray:
     """One step, without its coordinates, which are aligned already. A small one is read now, and once."""
     view = field.isel({TIME: step})
-    dims = ("x", "y", "z", CHANNEL)
-    return Field.of(view if streaming.is_large(Layout(view.shape)) else np.asarray(view), dims=dims)
+    if streaming.is_large(Layout(view.shape)):
+        return Field.of(view, dims=_AXES)
+    with _ONE_READER:
+        return np.asarray(view)
+
+
+def _non_finite(pair: baselines.Pair) -> int:
+    """The candidate's values that are so where the reference's are not."""
+    cores = (tile.core for tile in tiles.cover(pair.reference.shape[:3]))
+    gaps = ((core, ~np.isfinite(pair.candidate[core])) for core in cores)
+    return sum(int(np.count_nonzero(np.isfinite(pair.reference[core]) & bad)) for core, bad in gaps if bad.any())
 
 
 class _Census(NamedTuple):
@@ -210,19 +227,20 @@ def _limits(ends: Range) -> tuple[tuple[float, ...], tuple[float, ...]]:
     return low, high
 
 
-def _yardstick(metric: Metric, reference: Field, limits: Any) -> tuple[Any, float]:
+def _yardstick(metric: Metric, reference: Field | np.ndarray, limits: Any) -> tuple[Any, float]:
     """The distance from one step of the reference as a function, and its value for an unrelated copy."""
     distance, copy = metric.against(reference, limits), unrelated_copy(reference)
     counts = np.zeros(2)
-
-    def filled(values: np.ndarray, box: tiles.Box) -> np.ndarray:
-        """Where the copy has a gap it takes the reference's value, and adds nothing."""
-        return values if np.isfinite(values).all() else np.where(np.isfinite(values), values, reference[box])
-
     for tile in tiles.cover(reference.shape[:3]):
         counted = np.isfinite(reference[tile.core])
         counts += np.count_nonzero(counted), np.count_nonzero(counted & np.isfinite(copy[tile.core]))
-    return distance, float(distance(copy.mapped(filled))) * math.sqrt(counts[0] / max(counts[1], 1))
+
+    def filled(values: np.ndarray, box: tiles.Box) -> np.ndarray:
+        """Where the copy has a gap it takes the reference's value, and adds nothing."""
+        return np.where(np.isfinite(values), values, reference[box])
+
+    whole = copy if counts[0] == counts[1] else Field.of(copy, dims=_AXES).mapped(filled)
+    return distance, float(distance(whole)) * math.sqrt(counts[0] / max(counts[1], 1))
 
 
 def _result(label: str, table: dict[str, np.ndarray], non_finite: np.ndarray, ends: Range, scored: list[int]) -> Result:

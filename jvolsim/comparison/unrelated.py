@@ -15,15 +15,17 @@ _SAMPLED_CELLS = 2**16
 _UNCORRELATED = 0.02
 
 
-def unrelated_copy(field: Field) -> Field:
+def unrelated_copy(field: Field | np.ndarray) -> Field | np.ndarray:
     """Of one step, (x, y, z, channel)."""
+    if isinstance(field, np.ndarray):
+        return np.roll(field, np.negative(_shift(field)), (0, 1, 2))
     for dim, shift in zip(field.dims, _shift(field), strict=False):
         if shift:
             field = concatenate([field.isel({dim: slice(shift, None)}), field.isel({dim: slice(shift)})], dim)
     return field
 
 
-def _shift(field: Field) -> list[int]:
+def _shift(field: Field | np.ndarray) -> list[int]:
     """Of the shifts that leave the least correlation, the longest."""
     grid, strides = field.shape[:3], [1, 1, 1]
     while math.prod(math.ceil(size / stride) for size, stride in zip(grid, strides, strict=True)) > _SAMPLED_CELLS:
@@ -32,7 +34,8 @@ def _shift(field: Field) -> list[int]:
     centred = values - values.mean(axis=(0, 1, 2))
     # Three channels share a range in the metric. Others each have their own, and so count alike.
     size = np.abs(centred).max(axis=None if field.shape[-1] == 3 else (0, 1, 2))
-    covariance, overlap = (_autocorrelation(x) for x in ((centred / size).filled(0), ~np.ma.getmaskarray(values)))
+    covariance, known = _autocorrelation((centred / size).filled(0)), ~np.ma.getmaskarray(values)
+    overlap = np.full(covariance.shape, known.size) if known.all() else _autocorrelation(known)
     with np.errstate(all="ignore"):
         correlation = np.abs(covariance / overlap) / (covariance / overlap).flat[0]
     # Where cells are missing, a shift must leave a fair number that both have.
@@ -45,5 +48,7 @@ def _shift(field: Field) -> list[int]:
 
 
 def _autocorrelation(values: np.ndarray) -> np.ndarray:
-    power = np.sum(np.abs(np.fft.rfftn(values, axes=(0, 1, 2))) ** 2, axis=-1)
-    return np.fft.irfftn(power, values.shape[:3], axes=(0, 1, 2))
+    # The longest axis goes last, since that one is halved.
+    axes = np.argsort(values.shape[:3]).tolist()
+    modes = np.fft.rfftn(values, axes=axes)
+    return np.fft.irfftn(np.sum(modes.real**2 + modes.imag**2, axis=-1), np.take(values.shape, axes).tolist(), axes)

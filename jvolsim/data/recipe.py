@@ -2,6 +2,7 @@
 
 import dataclasses
 import math
+import re
 import tomllib
 from collections.abc import Callable, Mapping
 from pathlib import Path
@@ -70,7 +71,7 @@ class Recipe:
     channel_axis: int | str | None = None
 
     def __post_init__(self) -> None:
-        if not isinstance(self.system, str) or self.system not in _SETTINGS:
+        if self.system not in _SETTINGS:
             raise ValueError(f"Unknown system {self.system!r}: expected one of {', '.join(NAMES)}, or a RECIPE.toml.")
         takes = ("system", "count", "size", *_SETTINGS[self.system])
         for setting in dataclasses.fields(self):
@@ -139,19 +140,31 @@ class Recipe:
         if "system" not in entries:
             raise ValueError(f'A recipe must name its system, as in: system = "{NAMES[0]}"')
         settings: dict[str, Any] = {k: tuple(v) if isinstance(v, list) else v for k, v in entries.items()}
-        system = flows.SYSTEMS.get(str(entries["system"]))
+        settings["system"] = str(entries["system"]).strip().lower()
+        system = flows.SYSTEMS.get(settings["system"])
         return cls(**{**(system.defaults if system else {}), **settings})
 
     @classmethod
     def from_toml(cls, path: Path, **overrides: Any) -> Self:
         """A source in the file is found from the file's own folder."""
         try:
-            entries = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+            entries = _parsed(path.read_text(encoding="utf-8-sig"))
             if (source := entries.get("source")) and isinstance(source, str):
                 entries["source"] = located(source, path.parent)
             return cls.from_dict(entries | overrides)
         except ValueError as error:
             raise ValueError(f"{path} is not a usable recipe (TOML, in UTF-8): {error}") from error
+
+
+def _parsed(text: str) -> dict[str, Any]:
+    try:
+        return tomllib.loads(text)
+    except tomllib.TOMLDecodeError as error:
+        # Spelled out, since the cause may be a character that looks like another.
+        lines = [
+            ascii(text.split("\n")[int(number) - 1]) for number in re.findall(r"\(at line (\d+),", str(error))[-1:]
+        ]
+        raise ValueError(" in ".join([str(error), *lines])) from error
 
 
 def located(source: str, folder: Path = Path()) -> str:

@@ -20,6 +20,7 @@ INPUT_CHANNELS = 3
 
 # A GPU's default, TF32, rounds by more than nearly equal fields differ.
 _Conv = functools.partial(nn.Conv, precision="highest")
+_MAX_SCALES = 12
 _BLOCK_TAPS = (5, 5, 3, 3)
 _PLAIN_TAPS = (12, 5, 3, 3, 3)
 _PLAIN_WIDTHS = (32, 96, 192, 128, 128)
@@ -41,9 +42,9 @@ class Architecture:
     """Halve the grid from block to block. Without this every layer is at full resolution."""
 
     def __post_init__(self) -> None:
-        if self.kind not in ("multiscale", "plain") or self.scales < 1 or self.width < 2:
+        if self.kind not in ("multiscale", "plain") or not 1 <= self.scales <= _MAX_SCALES or self.width < 2:
             raise ValueError(
-                f"Expected a multiscale or plain network, 1 or more scales and 2 or more channels: {self}."
+                f"Expected a multiscale or plain network, 1 to {_MAX_SCALES} scales and 2 or more channels: {self}."
             )
 
     @property
@@ -58,6 +59,16 @@ class Architecture:
     def taps(self) -> dict[Layer, int]:
         """The length of each layer's kernel."""
         return dict(zip(self.layers, itertools.cycle(_PLAIN_TAPS if self.kind == "plain" else _BLOCK_TAPS)))
+
+    @property
+    def kernels(self) -> dict[Layer, tuple[int, ...]]:
+        """The shape of each layer's kernel."""
+        shapes = {}
+        for ((block, name), width), before in zip(self.layers.items(), (0, *self.layers.values()), strict=False):
+            takes_field = block == "block0" or self.kind == "multiscale"
+            inputs = INPUT_CHANNELS + before * self.skip if name == "conv0" and takes_field else before
+            shapes[block, name] = (*[self.taps[block, name]] * 3, inputs, width)
+        return shapes
 
     def halves(self, name: str) -> bool:
         """Whether the convolutions of this name have a stride of 2."""

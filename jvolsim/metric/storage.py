@@ -89,7 +89,7 @@ def _read_authors(path: Place) -> Weights:
             state[f"{prefix}.weight"].numpy().transpose(2, 3, 4, 1, 0),
             state[f"{prefix}.bias"].numpy(),
             state[f"avg{i}.1.weight"].numpy().ravel(),
-            content["normM2"][i].numpy() / np.float32(content["normCount"][i] - 1),
+            content["normM2"][i].numpy() / np.float32(int(content["normCount"][i]) - 1),
         ]
 
     return _assemble(Architecture(kind="plain") if family == "alex" else multiscale, [layer(i) for i in range(layers)])
@@ -98,11 +98,11 @@ def _read_authors(path: Place) -> Weights:
 def _assemble(architecture: Architecture, layers: list[list[Any]]) -> Weights:
     """From the kernel, bias, w and σ² of each layer."""
     network: dict[str, dict[str, Any]] = {}
-    for ((block, name), width), arrays in zip(architecture.layers.items(), layers, strict=True):
+    for ((block, name), shape), arrays in zip(architecture.kernels.items(), layers, strict=True):
         kernel, bias, channels, variance = arrays
-        if (kernel.shape[4:], bias.shape, channels.shape, variance.ndim) != ((width,), (width,), (width,), 3):
-            raise ValueError(f"{block}/{name} does not have the shapes of a layer with {width} channels")
-        if not all(np.isfinite(array).all() for array in arrays):
-            raise ValueError(f"{block}/{name} holds values that are not finite")
+        if (kernel.shape, bias.shape, channels.shape, variance.ndim) != (shape, shape[-1:], shape[-1:], 3):
+            raise ValueError(f"{block}/{name} does not have the shapes of a layer whose kernel is {shape}")
+        if not (all(np.isfinite(array).all() for array in arrays) and variance.min() >= 0):
+            raise ValueError(f"{block}/{name} holds values that are not finite, or a variance below 0")
         network.setdefault(block, {})[name] = {"kernel": kernel, "bias": bias}
     return Weights(architecture, network, [layer[2] for layer in layers], [layer[3] for layer in layers])

@@ -17,7 +17,9 @@ from jvolsim import folders
 from jvolsim.buckets import Place
 
 MAX_BYTES = 2**28
+"""Of the file, of what it unpacks to, and of its tensors, which may share their values."""
 
+_MAX_INSTRUCTIONS = 200_000  # A tensor takes about 25.
 _LEGACY_MAGIC = 0x1950A86A20F9469CFC6C
 _DICTIONARY, _STORAGE, _TENSOR = "collections OrderedDict", "torch FloatStorage", "torch._utils _rebuild_tensor_v2"
 _LITERALS = {"BININT", "BININT1", "BININT2", "LONG1", "BINFLOAT", "BINUNICODE", "SHORT_BINSTRING", "BINSTRING", "NONE"}
@@ -41,12 +43,15 @@ class Tensor:
     strides: list[int]
 
     def numpy(self) -> np.ndarray:
+        return self.view().astype(np.float32)
+
+    def view(self) -> np.ndarray:
         storage = self.storages[self.key]
         # Given a buffer, NumPy refuses a view that reaches outside it.
-        view = np.ndarray(self.shape, "<f4", storage, 4 * self.offset, [4 * stride for stride in self.strides])
+        view = np.ndarray(self.shape, "<f4", storage, 4 * int(self.offset), [4 * int(n) for n in self.strides])
         if view.size > storage.size:
             raise ValueError(f"a tensor of shape {view.shape} has only {storage.size} values")
-        return view.astype(np.float32)
+        return view
 
 
 def read(path: Place) -> Any:
@@ -56,23 +61,27 @@ def read(path: Place) -> Any:
             raise ValueError(f"it is over the limit of {MAX_BYTES >> 20} MiB")
         source.seek(0)
         file = io.BytesIO(source.read())
-    return _read_zip(file) if file.getvalue().startswith(b"PK") else _read_legacy(file)
+    tensors: list[Tensor] = []
+    content = (_read_zip if file.getvalue().startswith(b"PK") else _read_legacy)(file, tensors)
+    if sum(tensor.view().nbytes for tensor in tensors) > MAX_BYTES:
+        raise ValueError(f"its tensors are over the limit of {MAX_BYTES >> 20} MiB")
+    return content
 
 
-def _read_zip(file: BinaryIO) -> Any:
+def _read_zip(file: BinaryIO, tensors: list[Tensor]) -> Any:
     with zipfile.ZipFile(file) as archive:
         if sum(member.file_size for member in archive.infolist()) > MAX_BYTES:
             raise ValueError(f"it unpacks to over the limit of {MAX_BYTES >> 20} MiB")
         members = {name.partition("/")[2]: archive.read(name) for name in archive.namelist()}
     storages = {name[5:]: np.frombuffer(data, "<f4") for name, data in members.items() if name.startswith("data/")}
-    return _follow(io.BytesIO(members["data.pkl"]), storages)
+    return _follow(io.BytesIO(members["data.pkl"]), storages, tensors)
 
 
-def _read_legacy(file: BinaryIO) -> Any:
+def _read_legacy(file: BinaryIO, tensors: list[Tensor]) -> Any:
     storages: dict[str, np.ndarray] = {}
-    if _follow(file, storages) != _LEGACY_MAGIC:
+    if _follow(file, storages, tensors) != _LEGACY_MAGIC:
         raise ValueError("it does not start as a PyTorch file does")
-    _version, _system, content, keys = (_follow(file, storages) for _ in range(4))
+    _version, _system, content, keys = (_follow(file, storages, tensors) for _ in range(4))
     for key in keys:
         count = int.from_bytes(file.read(8), "little")
         storages[key] = np.frombuffer(file.read(4 * count), "<f4")
@@ -81,8 +90,11 @@ def _read_legacy(file: BinaryIO) -> Any:
     return content
 
 
-def _follow(file: BinaryIO, storages: dict[str, np.ndarray]) -> Any:
-    """The data of one pickle. Tuples become lists, so that nothing deeply nested can be hashed as a key."""
+def _follow(file: BinaryIO, storages: dict[str, np.ndarray], tensors: list[Tensor]) -> Any:
+    """The data of one pickle, whose tensors are added to the list too.
+
+    Tuples become lists, so that nothing deeply nested can be hashed as a key.
+    """
     stack: list[Any] = []
     marks: list[int] = []
     memo: dict[int, Any] = {}
@@ -91,7 +103,9 @@ def _follow(file: BinaryIO, storages: dict[str, np.ndarray]) -> Any:
         items, stack[start:] = stack[start:], []
         return items
 
-    for opcode, argument, _ in pickletools.genops(file):
+    for count, (opcode, argument, _) in enumerate(pickletools.genops(file)):
+        if count > _MAX_INSTRUCTIONS:
+            raise ValueError(f"it is over the limit of {_MAX_INSTRUCTIONS:,} instructions")
         match opcode.name:
             case name if name in _LITERALS:
                 stack.append(argument)
@@ -117,7 +131,13 @@ def _follow(file: BinaryIO, storages: dict[str, np.ndarray]) -> Any:
                 stack[-1] = stack[-1][2]  # ("storage", type, key, device, count)
             case "REDUCE":
                 function, arguments = pop_from(-2)
-                stack.append(Tensor(storages, *arguments[:4]) if function == _TENSOR else dict(*arguments))
+                if function == _TENSOR:
+                    tensors.append(Tensor(storages, *arguments[:4]))
+                    stack.append(tensors[-1])
+                else:
+                    stack.append(dict(*arguments))
+                    for items in arguments:
+                        items.clear()  # Else a few bytes could copy them again and again.
             case "BUILD":
                 stack.pop()  # A state dictionary's notes on its modules' versions.
             case "PROTO" | "STOP":

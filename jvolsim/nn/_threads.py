@@ -45,7 +45,7 @@ def spread(
 
     `values` is about how many an item holds in memory. With None, the items are taken one at a time.
     """
-    count = workers(values)
+    count = min(workers(values), max(len(items), 1))
     # A CPU's devices are the same cores, and each would compile the work again.
     with _threads([None] * count if _batches.on_cpu() else jax.local_devices()[:count]) as pool:
         results = pool.map(function, items) if count > 1 else map(function, items)

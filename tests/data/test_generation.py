@@ -136,6 +136,14 @@ def test_a_bad_recipe_names_its_fault(tmp_path, text, message):
         Recipe.from_toml(tmp_path / "recipe.toml")
 
 
+def test_a_recipe_as_typed(tmp_path):
+    (tmp_path / "recipe.toml").write_text('system = "Adv"\ncount = 12\nsize = 8\nseed = 3')
+    assert Recipe.from_toml(tmp_path / "recipe.toml") == RECIPE
+    (tmp_path / "recipe.toml").write_text('system = "adv"\ncount =\u00a012\n', "utf-8")
+    with pytest.raises(ValueError, match=r"line 2.* in 'count =\\xa012'"):
+        Recipe.from_toml(tmp_path / "recipe.toml")
+
+
 def test_a_recipe_saved_on_windows(tmp_path):
     (tmp_path / "recipe.toml").write_bytes('system = "adv"\r\ncount = 12\r\nsize = 8\r\nseed = 3'.encode("utf-8-sig"))
     assert Recipe.from_toml(tmp_path / "recipe.toml") == RECIPE

@@ -66,6 +66,48 @@ def test_a_damaged_pth_loads_or_is_refused(shared, tmp_path_factory, place, byte
         assert loaded.weights.parameter_count == 90_868
 
 
+@pytest.mark.parametrize(("place", "byte"), [(6, 200), (8, 1), (10, 99)], ids=["version", "encrypted", "compression"])
+def test_an_archive_that_cannot_be_opened_is_refused(tmp_path, place, byte):
+    with zipfile.ZipFile(file := io.BytesIO(), "w") as archive:
+        archive.writestr("model/data.pkl", b"N.")
+    content = bytearray(file.getvalue())
+    content[content.index(b"PK\1\2") + place] = byte
+    (tmp_path / "model.pth").write_bytes(content)
+    with pytest.raises(ValueError, match="cannot be read as metric weights"):
+        jvolsim.load_metric(tmp_path / "model.pth")
+
+
+def test_a_small_file_cannot_ask_for_much_work(tmp_path, monkeypatch):
+    def read(program, values=b""):
+        with zipfile.ZipFile(tmp_path / "model.pth", "w", zipfile.ZIP_DEFLATED) as archive:
+            archive.writestr("model/data.pkl", program), archive.writestr("model/data/0", values)
+        return torch_file.read(tmp_path / "model.pth")
+
+    with pytest.raises(ValueError, match="instructions"):
+        read(b"N" * 10**6 + b".")
+    copies = read(b"(ccollections\nOrderedDict\nq\0}K\1K\2s\x85q\1" + b"h\0h\1R" * 50 + b"t.")
+    assert sum(len(copy) for copy in copies[2:]) == 1
+    monkeypatch.setattr(torch_file, "MAX_BYTES", 4000)
+    tensor = b"ctorch._utils\n_rebuild_tensor_v2\n(X\1\0\0\0000K\0K\xfa\x85K\1\x85tR"
+    assert read(tensor * 4 + b".", bytes(1000)).numpy().shape == (250,)
+    with pytest.raises(ValueError, match="its tensors are over"):
+        read(tensor * 5 + b".", bytes(1000))
+
+
+@pytest.mark.parametrize("part", ["kernel", "variance"])
+def test_weights_that_could_not_run_are_refused(metric, tmp_path, part):
+    arrays, name = dict(np.load(io.BytesIO(storage.serialise(metric.weights)))), f"block1/conv0/{part}"
+    np.savez(tmp_path / "odd.npz", **arrays | {name: arrays[name][..., 1:, :] if part == "kernel" else -arrays[name]})
+    with pytest.raises(ValueError, match="block1/conv0"):
+        jvolsim.load_metric(tmp_path / "odd.npz")
+
+
+@pytest.mark.parametrize("variant", VARIANTS)
+def test_every_variant_knows_its_kernels(variant):
+    network = jax.eval_shape(lambda: Weights.initial(jax.random.key(0), VARIANTS[variant])).network
+    assert VARIANTS[variant].kernels == {(b, c): network[b][c]["kernel"].shape for b, c in VARIANTS[variant].layers}
+
+
 def test_a_tensor_cannot_reach_outside_its_storage():
     storages = {"0": np.arange(6, dtype="<f4")}
     np.testing.assert_array_equal(torch_file.Tensor(storages, "0", 1, [2, 2], [1, 3]).numpy(), [[1, 4], [2, 5]])
