@@ -21,6 +21,7 @@ lint: .venv/.dev
 
 bench: .venv/.bench
 	$(BIN)/python -m benchmarks
+	$(BIN)/python -m benchmarks.features
 
 # Retrains the shipped weights, and scores them. Run it again to resume.
 weights: .venv/.core

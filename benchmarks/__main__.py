@@ -1,4 +1,4 @@
-"""Prints the table of docs/speed.md. Name rows to run only those: `python -m benchmarks pair unet`."""
+"""Times jvolsim beside PyTorch, on a GPU if both have one. Name rows to run only those: `... benchmarks pair unet`."""
 
 import contextlib
 import importlib.metadata
@@ -26,15 +26,26 @@ class Row(NamedTuple):
     """The fastest of these counts."""
 
 
+os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"  # The contestants share a card.
+_DEVICE = "import jax, torch; print(jax.devices()[0].device_kind, torch.cuda.is_available(), sep=',')"
+DEVICE, _, _CUDA = subprocess.check_output([sys.executable, "-c", _DEVICE], text=True).strip().rpartition(",")
+ON_GPU = DEVICE != "cpu"
+if (_CUDA == "True") != ON_GPU:
+    raise SystemExit("One of JAX and PyTorch sees a GPU, and the other does not.")
+
+TUNED = ("tuned, together", "tuned, one at a time")
 ROWS = (
     Row("pair, NumPy arrays", "pair"),
     Row("pair, jitted", "pair", "jitted"),
     Row("pair at 128³", "large pair"),
     Row("55 pairs of 11 frames", "sequence"),
-    Row("55 pairs of 11 frames", "sequence", peers=("tuned, together", "tuned, one at a time")),
+    Row("55 pairs of 11 frames", "sequence", peers=TUNED),
     Row("distance and gradient", "gradient", "jitted"),
     Row("the same with `against`", "gradient", "against"),
-    Row("training step, 55 pairs", "step", "jitted"),
+    Row("any kernels: pair, NumPy arrays", "pair", "dense eager"),
+    Row("any kernels: pair, jitted", "pair", "dense jitted"),
+    Row("any kernels: 55 pairs of 11 frames", "sequence", "dense eager", TUNED),
+    Row("any kernels: training step, 55 pairs", "step", "dense jitted"),
     *(
         Row(
             f"{title}, width {width}, {padding}",
@@ -47,7 +58,7 @@ ROWS = (
             ("3D training step", "step 3", (8,)),
         )
         for width in widths
-        for padding in ("periodic", "zeros")
+        for padding in ("periodic", "zeros", *["bfloat16"] * ON_GPU)
     ),
 )
 
@@ -97,10 +108,13 @@ def whole_processes() -> tuple[dict[str, float], dict[str, float]]:
 
 
 def show(title: str, peer_name: str, ours: dict[str, float], peer: dict[str, float], *, random: bool = False) -> None:
-    if not (random or math.isclose(ours["value"], peer["value"], rel_tol=1e-3)):
+    if not (
+        random or math.isclose(ours["value"], peer["value"], rel_tol=0.03 if ON_GPU and "width" in title else 1e-3)
+    ):
         raise SystemExit(f"{title}: we get {ours['value']}, and the peer {peer['value']}.")
     cells = [
-        f"{1e3 * side['seconds']:,.0f} ms" + (f", {side['bytes'] / 1e9:.1f} GB" if random else "")
+        f"{1e3 * side['seconds']:,.{0 if side['seconds'] > 0.01 else 2}f} ms"
+        + (f", {side['bytes'] / 1e9:.1f} GB" if random and not ON_GPU else "")
         for side in (ours, peer)
     ]
     print(f"| {title} | {cells[0]} | {peer_name} | {cells[1]} | {peer['seconds'] / ours['seconds']:.1f}× |", flush=True)
@@ -109,14 +123,14 @@ def show(title: str, peer_name: str, ours: dict[str, float], peer: dict[str, flo
 def main(wanted: list[str]) -> None:
     versions = ", ".join(f"{name} {importlib.metadata.version(name)}" for name in ("jax", "torch"))
     print(
-        f"{os.cpu_count()} cores, {versions}\n\n| work | jvolsim | peer | peer's time | ratio |\n|---|---|---|---|---|"
+        f"{DEVICE}, {os.cpu_count()} cores, {versions}\n\n| work | jvolsim | peer | peer's time | ratio |\n|---|---|---|---|---|"
     )
     for row in ROWS:
         if not wanted or row.work.startswith(tuple(wanted)):
             ours, *peers = contest(row)
             way, peer = min(zip(row.peers, peers, strict=True), key=lambda entry: entry[1]["seconds"])
             show(row.title, way.split(",")[0], ours, peer, random=row.work == "step")
-    if not wanted or "process" in wanted:
+    if not (wanted or ON_GPU) or "process" in wanted:
         show("`compare` of two files, whole process", "as released", *whole_processes())
 
 

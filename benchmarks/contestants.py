@@ -32,10 +32,12 @@ def ours(work: str, way: str, frames: np.ndarray) -> Work:
     import optax
 
     import jvolsim
+    from jvolsim.training.metric_optimizer import optimizer
     from jvolsim.training.metric_settings import PAPER
-    from jvolsim.training.metric_task import optimizer
 
     metric, stack = jvolsim.load_metric(WEIGHTS), jax.device_put(frames)
+    if way.startswith("dense"):  # As the authors' weights run, and any that were trained tap by tap.
+        metric, way = jvolsim.Metric(metric.weights.replace(isotropic=False)), way.removeprefix("dense ")
     a, b = stack[0], stack[1]
     if work == "step":
         adam = optimizer(PAPER)
@@ -64,7 +66,7 @@ def peer(work: str, way: str, frames: np.ndarray) -> Work:
     from benchmarks import torch_peers
 
     device = "cuda" if torch.cuda.is_available() else "cpu"
-    torch.backends.cudnn.allow_tf32 = False
+    torch.backends.cudnn.allow_tf32, torch.backends.cudnn.benchmark = False, True
     with torch.device(device):
         network = torch_peers.Network(np.load(WEIGHTS)).train(work == "step").requires_grad_(work == "step")
     stack = torch_peers.as_batch(frames, -1, 1).to(device)

@@ -1,6 +1,7 @@
 """The timed work on U-Net_base with three fields, for each contestant, with the same weights.
 
 A work is named as `unet rollout 2 16 periodic`: what is done, the space axes, the width, and the padding.
+`bfloat16` in place of that pads with zeros, and has the network work in that type.
 """
 
 import math
@@ -53,13 +54,15 @@ def ours(work: str) -> Callable[[], Any]:
     stepper = Stepper(
         architecture=network, periodic=(periodic,) * (frames.ndim - 3), history=1, carry=zeros, change=ones
     )
+    coarse = work.endswith("bfloat16")
     shapes = jax.eval_shape(stepper.init, jax.random.key(0))
     params = jax.device_put(path_aware_map(lambda path, leaf: _values("/".join(path), leaf.shape), shapes))
     if what == "rollout":
         surrogate = Surrogate(params, stepper, Scales(fields=tuple("uvw"), mean=zeros, spread=ones))
+        surrogate = surrogate.astype(jax.numpy.bfloat16) if coarse else surrogate
         return lambda: np.abs(np.asarray(surrogate.rollout(frames[0, :1], STEPS))[0]).mean()
 
-    settings = dataclasses.replace(surrogate_settings.PAPER, network=network)
+    settings = dataclasses.replace(surrogate_settings.PAPER, network=network, bfloat16=coarse)
     devices = jax.devices() if jax.default_backend() == "cpu" else jax.devices()[:1]  # The peer has one card.
     adam, division = surrogate_task.optimizer(settings), Division.of(len(frames), devices=devices)
     update = update_function(
@@ -90,13 +93,15 @@ def peer(work: str, way: str) -> Callable[[], Any]:
     device = "cuda" if torch.cuda.is_available() else "cpu"
     model.to(device, **to)
     now, then = (torch.from_numpy(frames[:, i]).movedim(-1, 1).to(device).contiguous(**to) for i in (0, 1))
-    adam = torch.optim.Adam(model.parameters(), 2.5e-3)
+    adam = torch.optim.Adam(model.parameters(), 2.5e-3, fused=device == "cuda")
+    torch.backends.cudnn.benchmark = True
+    in_its_type = torch.autocast(device, torch.bfloat16, enabled=work.endswith("bfloat16"))
 
     def step() -> Any:
-        loss = torch_unets.scaled_l2(model(now), then)
+        loss = torch_unets.scaled_l2(in_its_type(model)(now).float(), then)
         adam.zero_grad()
         loss.backward()
         adam.step()
         return loss.detach()
 
-    return step if what == "step" else lambda: model.rollout(now[:1], STEPS)[0].abs().mean()
+    return step if what == "step" else lambda: in_its_type(model.rollout)(now[:1], STEPS)[0].float().abs().mean()

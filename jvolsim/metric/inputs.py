@@ -23,6 +23,7 @@ class AmbiguousAxesError(ValueError):
     """A shape that probably means something other than the rules would make of it."""
 
 
+@jax.tree_util.register_static
 @dataclasses.dataclass(frozen=True)
 class Layout:
     """What the axes of an array mean."""

@@ -22,6 +22,8 @@ from jvolsim.metric.inputs import ArrayLike, Layout, ValueRange
 from jvolsim.metric.scaling import Request, Sample
 from jvolsim.metric.weights import Maps, Weights
 
+_MOST_GROUPS = 12  # Of the frames in `pairwise`. Each makes its sums longer to compile.
+
 
 class Metric(flax.struct.PyTreeNode):
     """A learned distance between fields. It is a pytree, and works under `jit`, `grad`, `vmap` and the like.
@@ -86,12 +88,13 @@ class Metric(flax.struct.PyTreeNode):
         Cells that every frame lacks are left out.
         """
         stack = inputs.as_stack(frames)
-        request = jax.device_put(Request.of([stack], Layout(stack.shape[1:]), value_range, mask))
-        # Groups of one size share their compiled code, so the last frame may be taken twice.
-        count = 2 if nn.gains_from_threads(self, request) else 1
-        numbers = np.minimum(np.arange(count * math.ceil(len(stack) / count)), len(stack) - 1).reshape(count, -1)
-        groups = nn.side_by_side(_group_features, (self.weights, request), list(numbers))
-        return _pairwise(self.weights, groups, request.layout, len(stack))
+        request = Request.of([stack], Layout(stack.shape[1:]), value_range, mask)
+        in_threads = nn.gains_from_threads(self, request)
+        samples = request.on_host() if in_threads else _samples(request)
+        shared = self.weights, samples._replace(fields=[]), request.layout
+        groups = _in_groups(samples.fields[0]) if in_threads else samples.fields
+        features = nn.side_by_side(_group_features, shared, groups)
+        return _pairwise(self.weights, features, samples.share, request.layout, len(stack))
 
     def _streamed(self, reference: Any, candidate: Any, value_range: Any, mask: Any, *, keep_map: bool) -> Explanation:
         candidate, mask = (alignment.aligned(field, alignment.Axes.of(reference)) for field in (candidate, mask))
@@ -116,9 +119,8 @@ class _Anchored(flax.struct.PyTreeNode):
         known = self.features
         if not self.settled:
             again = functools.partial(_features, self.weights, scaled.fields[0])
-            known = (
-                jax.lax.cond(scaled.joint, again, lambda: self.features) if inputs.is_traced(scaled.joint) else again()
-            )
+            kept = [nn.varying_with(layer, scaled.fields[0]) for layer in known]
+            known = jax.lax.cond(scaled.joint, again, lambda: kept) if inputs.is_traced(scaled.joint) else again()
         return _distance(self.weights, [known, _features(self.weights, scaled.fields[1])], scaled)
 
 
@@ -130,7 +132,7 @@ class _Scaled(flax.struct.PyTreeNode):
     weight: Float[Array, " sample"]
     joint: Bool[Array, ""]
     """Whether the candidate had a say in any range."""
-    layout: Layout = flax.struct.field(pytree_node=False)
+    layout: Layout
 
 
 def _request(reference: ArrayLike, candidate: ArrayLike, value_range: Any, mask: Any) -> Request:
@@ -142,6 +144,17 @@ def _request(reference: ArrayLike, candidate: ArrayLike, value_range: Any, mask:
 
 def _own_copy(array: Any) -> Any:
     return array if array is None or isinstance(array, jax.Array) else np.array(array)
+
+
+def _in_groups(frames: Float[Any, "sample frame value"]) -> list[Any]:
+    """For threads to take. Groups of one size share their compiled code, so the last frame may be taken again."""
+    count = frames.shape[1]
+    size = max(math.ceil(count / _MOST_GROUPS), min(nn.at_once(frames[:, 0].size), math.ceil(count / 2)))
+    *groups, last = (frames[:, first : first + size] for first in range(0, count, size))
+    return [*groups, last[:, np.minimum(np.arange(size), last.shape[1] - 1)]]
+
+
+_samples = programs.jit(Request.samples)
 
 
 @programs.jit
@@ -176,26 +189,23 @@ def _explain(weights: Weights, features: list[Maps], scaled: _Scaled) -> Explana
 
 
 @programs.jit
-def _group_features(shared: tuple[Weights, Request], numbers: Array) -> tuple[list[Array], Array]:
-    """For each sample, the stacked features of the frames with these numbers, and the share of cells that count."""
-    weights, request = shared
+def _group_features(shared: tuple[Weights, Sample, Layout], frames: Float[Array, "sample frame value"]) -> list[Array]:
+    weights, samples, layout = shared
 
-    def of_sample(sample: Sample) -> tuple[list[Array], Array]:
-        def of_frame(values: Array) -> list[Array]:
-            return pairs.flat_features(weights, sample.scaled(values).reshape(request.layout.sample))
+    def of_sample(sample: Sample, frames: Array) -> list[Array]:
+        return nn.each(
+            lambda values: pairs.flat_features(weights, sample.scaled(values).reshape(layout.sample)), frames
+        )
 
-        return nn.each(of_frame, sample.fields[0][numbers]), sample.share
-
-    return nn.each(of_sample, request.samples())
+    return nn.each(of_sample, samples, frames)
 
 
-@functools.partial(programs.jit, static=(2, 3))
-def _pairwise(weights: Weights, groups: list[tuple[list[Array], Array]], layout: Layout, count: int) -> Array:
-    features, shares = zip(*groups, strict=True)
-    taken = len(groups) * features[0][0].shape[1]
+@functools.partial(programs.jit, static=(4,))
+def _pairwise(weights: Weights, features: list[list[Array]], shares: Array, layout: Layout, count: int) -> Array:
+    taken = len(features) * features[0][0].shape[1]
     upper = jnp.zeros((taken, taken, *layout.batch), jnp.float32)
     if taken > 1:
         squared = nn.each(lambda *sample: pairs.between(weights, list(sample), layout.sample), *features)
-        distances = nn.root(layout.merge(squared / shares[0][:, None]))
+        distances = nn.root(layout.merge(squared / shares[:, None]))
         upper = upper.at[np.triu_indices(taken, 1)].set(jnp.moveaxis(distances, -1, 0))
     return (upper + upper.swapaxes(0, 1))[:count, :count]

@@ -11,8 +11,9 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float
 
 from jvolsim import nn
+from jvolsim.metric import isotropy
 
-Features = list[Float[Array, "batch *_space _c"]]
+Features = list[Float[Array, "batch *_space_and_channels"]]
 Layer = tuple[str, str]
 """Where a convolution's parameters are: the name of its block, and its own."""
 
@@ -74,11 +75,12 @@ class Architecture:
         """Whether the convolutions of this name have a stride of 2."""
         return self.pool and name == "conv1"
 
-    def block(self, scale: int) -> linen.Module:
-        return ScaleBlock(self.width * 2**scale, stride=2 if self.pool else 1, name=f"block{scale}")
+    def block(self, scale: int, *, isotropic: bool = False) -> linen.Module:
+        return ScaleBlock(self.width * 2**scale, 2 if self.pool else 1, isotropic, name=f"block{scale}")
 
-    def build(self) -> linen.Module:
-        return PlainNetwork() if self.kind == "plain" else MultiscaleNetwork(self)
+    def build(self, *, isotropic: bool = False) -> linen.Module:
+        """An isotropic network has its channels first, and takes its kernels as mixes of Gaussians."""
+        return PlainNetwork() if self.kind == "plain" else MultiscaleNetwork(self, isotropic)
 
 
 VARIANTS = {
@@ -94,37 +96,58 @@ VARIANTS = {
 """The networks of the paper's Tables 1 and 2."""
 
 
+class _Isotropic(linen.Module):
+    """`_Conv`, with channels first, for a kernel that is given as its mix of Gaussians."""
+
+    features: int
+    size: int
+    stride: int
+
+    def __call__(self, x: Float[Array, "batch c *space"]) -> Float[Array, "batch features *_space"]:
+        mix, bias = (self.variables["params"][name] for name in ("kernel", "bias"))
+        lines = isotropy.lines(self.size, halving=self.stride > 1)
+        y = nn.blur_and_mix(x, lines, mix, stride=self.stride, precision="highest")
+        return y + bias.reshape(1, -1, *(1,) * (x.ndim - 2))
+
+
 class ScaleBlock(linen.Module):
     """Four convolutions with ReLU, the second of which has a stride."""
 
     width: int
     stride: int
+    isotropic: bool
 
     @linen.compact
-    def __call__(self, x: Float[Array, "batch *space c"]) -> Features:
-        features = []
+    def __call__(self, x: Array) -> Features:
+        features, layer = [], _Isotropic if self.isotropic else _Conv
         for i, taps in enumerate(_BLOCK_TAPS):
-            x = jax.nn.relu(_Conv(self.width, taps, stride=self.stride if i == 1 else 1, name=f"conv{i}")(x))
+            x = jax.nn.relu(layer(self.width, taps, stride=self.stride if i == 1 else 1, name=f"conv{i}")(x))
             features.append(x)
         return features
 
 
 class MultiscaleNetwork(linen.Module):
     architecture: Architecture
+    isotropic: bool
 
     @linen.compact
-    def __call__(self, x: Float[Array, "batch *space c"]) -> Features:
-        channels, features = x.shape[-1], []
+    def __call__(self, x: Array) -> Features:
+        channels, features = x.shape[1 if self.isotropic else -1], []
         for scale in range(self.architecture.scales):
-            features += self.architecture.block(scale)(x)
-            x = next_input(self.architecture, x[..., :channels], features[-1])
+            features += self.architecture.block(scale, isotropic=self.isotropic)(x)
+            x = next_input(self.architecture, x, features[-1], channels, first=self.isotropic)
         return features
 
 
-def next_input(architecture: Architecture, field: Array, output: Array) -> Array:
-    """What a scale block takes, from the field as the block before saw it and that block's last output."""
-    pooled = nn.average_pool(field) if architecture.pool else field
-    return jnp.concatenate([pooled, output], axis=-1) if architecture.skip else pooled
+def next_input(architecture: Architecture, x: Array, output: Array, channels: int, *, first: bool) -> Array:
+    """What a scale block takes, from the input and the last output of the block before.
+
+    The field's own `channels` lead in the input. They come before the space axes if `first` is set.
+    """
+    field = x[:, :channels] if first else x[..., :channels]
+    if architecture.pool:
+        field = jax.vmap(nn.average_pool)(field[..., None])[..., 0] if first else nn.average_pool(field)
+    return jnp.concatenate([field, output], axis=1 if first else -1) if architecture.skip else field
 
 
 class _PlainBlock(linen.Module):
@@ -154,18 +177,22 @@ class PlainNetwork(linen.Module):
         return features
 
 
-def adapt(params: Any, architecture: Architecture, *, scalar: bool, flat_axis: int | None) -> Any:
+def adapt(params: Any, architecture: Architecture, *, scalar: bool, flat_axis: int | None, isotropic: bool) -> Any:
     """Parameters that give a scalar field, or a plane, the features of the 3-channel volume that repeats it.
 
-    Repeated values can be multiplied once, by the sum of their weights.
+    Repeated values can be multiplied once, by the sum of their weights. An isotropic network gets its mixes, which
+    serve planes as they are.
     """
     adapted = {block: dict(layers) for block, layers in params.items()}
     for block, name in architecture.layers:
         kernel = params[block][name]["kernel"]
+        if isotropic:
+            dual = isotropy.unblurs(len(kernel), halving=architecture.halves(name)).astype(kernel.dtype)
+            kernel = jnp.tensordot(dual, kernel, 3, precision="highest")
         if scalar and name == "conv0" and (block == "block0" or architecture.kind == "multiscale"):
             field, rest = jnp.split(kernel, [INPUT_CHANNELS], axis=-2)
             kernel = jnp.concatenate([field.sum(axis=-2, keepdims=True), rest], axis=-2)
-        if flat_axis is not None:
+        if flat_axis is not None and not isotropic:
             kernel = kernel.sum(axis=flat_axis)
         adapted[block][name] = {**params[block][name], "kernel": kernel}
     return adapted

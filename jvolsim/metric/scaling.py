@@ -77,7 +77,7 @@ class Request(flax.struct.PyTreeNode):
     fields: Sequence[Any]
     mask: Any
     limits: Any
-    layout: Layout = flax.struct.field(pytree_node=False)
+    layout: Layout
     joint: bool = flax.struct.field(pytree_node=False)
 
     @classmethod
@@ -97,12 +97,18 @@ class Request(flax.struct.PyTreeNode):
         scaling = Scaling.choose(jnp, found.lows, found.highs, limits, joint=self.joint)
         return Sample(fields, scaling, found.counted, found.share, found.equal)
 
-    def _narrowed(self) -> Self:
-        """Scales before the cast to float32, which would erase a small signal on a large offset."""
-        fields = [self._split(np.asarray(field, np.float64)) for field in self.fields]
+    def on_host(self, dtype: type = np.float32) -> Sample:
+        """`samples` in NumPy, which spares a copy of all fields at once."""
+        fields = [self._split(np.asarray(field, dtype)) for field in self.fields]
         with np.errstate(all="ignore"):
             found = survey(np, fields, self._split_mask(np, self.mask))
             scaling = Scaling.choose(np, found.lows, found.highs, self.limits, joint=self.joint)
+        return Sample(fields, scaling, found.counted, found.share, found.equal)
+
+    def _narrowed(self) -> Self:
+        """Scales before the cast to float32, which would erase a small signal on a large offset."""
+        fields, scaling, *_ = self.on_host(np.float64)
+        with np.errstate(all="ignore"):
             narrow = [self.layout.join(scaling.apply(np, field)) for field in fields]
         return self.replace(
             fields=[field.reshape(old.shape) for field, old in zip(narrow, self.fields, strict=True)],
@@ -129,7 +135,7 @@ def _survey_whole(xp: ModuleType, fields: Sequence[Any]) -> Survey:
     lows, highs = (xp.stack([extreme(field, axis=(1, 2)) for field in fields]) for extreme in (xp.min, xp.max))
     equal = xp.abs(fields[0][:, 0] - fields[-1][:, -1]).max(axis=1) == 0
     counted = xp.ones_like(fields[0][:, 0], bool)
-    return Survey(counted, xp.ones_like(lows[0], xp.float32), lows, highs, equal)
+    return Survey(counted, xp.ones_like(counted[:, 0], xp.float32), lows, highs, equal)
 
 
 def _survey_with_gaps(xp: ModuleType, fields: Sequence[Any], mask: Any) -> Survey:

@@ -61,7 +61,7 @@ def _load(path: Place) -> Metric:
         weights = _read_own(file) if file.suffix == ".npz" else _read_authors(file)
     # The first call may come from inside a jitted function, whose tracers must not end up in the cache.
     with jax.ensure_compile_time_eval():
-        return Metric(jax.device_put(weights))
+        return Metric(jax.device_put(weights.examined()))
 
 
 def _read_own(path: Place) -> Weights:

@@ -5,20 +5,21 @@ eighth of its input. So all tiles go through block 0, then all tiles of its outp
 fields need only a shape and slicing, and are never in memory whole.
 """
 
+import dataclasses
 import functools
 import math
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array
 
-from jvolsim import programs, progress
-from jvolsim.metric import explanation, inputs, networks, scaling, tiles
+from jvolsim import nn, programs, progress
+from jvolsim.metric import explanation, inputs, scaling, tiles
 from jvolsim.metric.inputs import Layout
-from jvolsim.metric.weights import Weights, flat_axis, run, stretch
+from jvolsim.metric.weights import Maps, Weights, flat_axis, stretch
 
 _HALO = 8
 _LAYERS_IN_BLOCK = 4
@@ -27,7 +28,9 @@ Reader = Callable[[tiles.Box], list[np.ndarray]]
 """From a box of cells to the reference's and the candidate's values there, each (x, y, z, c)."""
 
 
-class _Pass(NamedTuple):
+@jax.tree_util.register_static
+@dataclasses.dataclass(frozen=True)
+class _Pass:
     """What is fixed while one block of one sample is streamed."""
 
     block: int
@@ -131,7 +134,9 @@ def _stream_block(weights: Weights, read: Reader, grid: Sequence[int], stage: _P
         parts = [tile.coarsened(factor) for factor in factors]
         variances = [stretch(v, g, p.window) for v, g, p in zip(weights.variances[own], grids, parts, strict=True)]
         local = weights.replace(channels=weights.channels[own], variances=variances)
-        found, passed_on = jax.device_get(_through_block(local, read(tile.window), stage))
+        maps, passed_on = zip(*nn.side_by_side(_through_block, (weights, stage), read(tile.window)), strict=True)
+        found, passed_on = jax.device_get((_densities_of_block(local, *maps), passed_on))
+        del maps  # Before the next tile's are made.
         for total, density, part, shape in zip(densities, found, parts, grids, strict=True):
             # Each density is a mean over the window, and must be one over the grid.
             inner = density[part.inner] * np.float32(density.size / math.prod(shape))
@@ -146,12 +151,10 @@ def _with_progress(cover: list[tiles.Tile], block: int) -> Iterator[tiles.Tile]:
     return progress.track(cover, f"Scale {block + 1}") if len(cover) > 1 else iter(cover)
 
 
-@functools.partial(programs.jit, static=(2,))
-def _through_block(weights: Weights, fields: list[Array], stage: _Pass) -> tuple[list[Array], list[Array]]:
-    """`weights` has the whole network, but the channel weights and variances of this block alone."""
-    shape = weights.architecture
-    params = networks.adapt(weights.network, shape, scalar=stage.channels == 1, flat_axis=stage.flat)
-    features = [run(shape.block(stage.block), params[f"block{stage.block}"], field, stage.flat) for field in fields]
-    raw = [field[None, ..., : stage.channels] for field in fields]
-    following = [networks.next_input(shape, x, maps[-1][None])[0] for x, maps in zip(raw, features, strict=True)]
-    return weights.densities(*features), following
+@programs.jit
+def _through_block(shared: tuple[Weights, _Pass], x: Array) -> tuple[Maps, Array]:
+    weights, stage = shared
+    return weights.through_block(stage.block, x, stage.channels, stage.flat)
+
+
+_densities_of_block = programs.jit(Weights.densities)

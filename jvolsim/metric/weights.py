@@ -10,19 +10,18 @@ import math
 from collections.abc import Iterable, Sequence
 from typing import Any, Self
 
-import flax.linen as linen
 import flax.struct
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, PRNGKeyArray
 
-from jvolsim.metric import networks, resampling
+from jvolsim.metric import isotropy, networks, resampling
 from jvolsim.metric.networks import Architecture
 
 Field = Float[Array, "x y z c"]
-Maps = list[Float[Array, "_x _y _z _c"]]
-"""One array for each layer."""
+Maps = list[Float[Array, "_ _ _ _"]]
+"""One array for each layer, with x, y and z, and the channels at `Weights.channel_axis`."""
 
 _INITIAL_CHANNEL_WEIGHT = 0.1
 _SMALLEST_VARIANCE = 1e-6
@@ -36,6 +35,8 @@ class Weights(flax.struct.PyTreeNode):
     """w, for each layer."""
     variances: Sequence[Float[Array, "_x _y _z"]]
     """σ², for each layer: a map that is stretched over the field. One cell makes it the same everywhere."""
+    isotropic: bool = flax.struct.field(pytree_node=False, default=False)
+    """Run only the part of each kernel that is a mix of Gaussians. `examined` sets this where that is all of it."""
 
     @classmethod
     def initial(cls, key: PRNGKeyArray, architecture: Architecture) -> Self:
@@ -59,28 +60,55 @@ class Weights(flax.struct.PyTreeNode):
             variances.append(jnp.full((1, 1, 1), variance, jnp.float32))
         return self.replace(variances=variances)
 
+    def examined(self) -> Self:
+        """The same weights, to run in the faster way if their kernels allow it."""
+        shape = self.architecture
+        kernels = {(block, name): np.asarray(self.network[block][name]["kernel"]) for block, name in shape.layers}
+        fits = (isotropy.holds(kernel, halving=shape.halves(name)) for (_, name), kernel in kernels.items())
+        return self.replace(isotropic=shape.kind == "multiscale" and all(fits))
+
+    @property
+    def channel_axis(self) -> int:
+        return 0 if self.isotropic else 3
+
     @property
     def parameter_count(self) -> int:
         return sum(leaf.size for leaf in jax.tree.leaves((self.network, self.channels)))
 
     @jax.jit
     def features(self, field: Field) -> Maps:
-        flat = flat_axis(field.shape)
-        params = networks.adapt(self.network, self.architecture, scalar=field.shape[-1] == 1, flat_axis=flat)
-        return run(self.architecture.build(), params, field, flat)
+        return self._run(field, field.shape[-1], flat_axis(field.shape), None)
 
-    def factors(self, shapes: Sequence[tuple[int, ...]]) -> list[Float[Array, "#x #y zc"]]:
+    def through_block(self, block: int, x: Field, channels: int, flat: int | None) -> tuple[Maps, Field]:
+        """One scale block's features and the next one's input, for a field of so many channels and this flat axis."""
+        maps = self._run(x, channels, flat, block)
+        own = jnp.moveaxis(x, -1, self.channel_axis)
+        following = networks.next_input(self.architecture, own[None], maps[-1][None], channels, first=self.isotropic)
+        return maps, jnp.moveaxis(following[0], self.channel_axis, -1)
+
+    def _run(self, x: Field, channels: int, flat: int | None, block: int | None) -> Maps:
+        """The network or one of its blocks, in 2D if the axis `flat` makes the field a plane."""
+        shape, fast = self.architecture, self.isotropic
+        params = networks.adapt(self.network, shape, scalar=channels == 1, flat_axis=flat, isotropic=fast)
+        module = shape.build(isotropic=fast) if block is None else shape.block(block, isotropic=fast)
+        axes = () if flat is None else (flat + fast,)
+        field = jnp.squeeze(jnp.moveaxis(x, -1, self.channel_axis), axes)
+        maps: Any = module.apply({"params": params if block is None else params[module.name]}, field[None])
+        return [jnp.expand_dims(layer[0], axes) for layer in maps]
+
+    def factors(self, shapes: Sequence[tuple[int, ...]]) -> list[Float[Array, "_ _ _"]]:
         """What multiplies each squared feature difference in d², for maps of these shapes merged by `rows`."""
-        factors = []
-        for (*grid, width), channels, variance in zip(shapes, self.channels, self.variances, strict=True):
-            deviation = (jnp.sqrt(stretch(variance, grid)) + 1e-10) * (math.sqrt(width) - 1)
+        factors, axis = [], self.channel_axis
+        for shape, channels, variance in zip(shapes, self.channels, self.variances, strict=True):
+            grid = shape[:axis] + shape[axis + 1 :]
+            deviation = (jnp.sqrt(stretch(variance, grid)) + 1e-10) * (math.sqrt(len(channels)) - 1)
             # Unlike `maximum`, this leaves a weight at 0 its whole gradient, so it can grow again.
             weight = jnp.where(channels < 0, 0, channels) / math.prod(grid)
-            factor = weight[None, None, None] / deviation[..., None] ** 2
-            factors.append(rows(jnp.broadcast_to(factor, (*factor.shape[:2], grid[2], width))))
+            factor = jnp.moveaxis(weight[None, None, None] / deviation[..., None] ** 2, -1, axis)
+            factors.append(rows(jnp.broadcast_to(factor, (*factor.shape[:2], *shape[2:]))))
         return factors
 
-    def terms(self, first: Maps, second: Maps) -> list[Float[Array, "_x _y _zc"]]:
+    def terms(self, first: Maps, second: Maps) -> list[Float[Array, "_ _ _"]]:
         """The terms of d², which is the sum of all their entries."""
         layers = zip(first, second, self.factors([layer.shape for layer in first]), strict=True)
         return [factor * (rows(a) - rows(b)) ** 2 for a, b, factor in layers]
@@ -92,14 +120,7 @@ class Weights(flax.struct.PyTreeNode):
         """The terms of each layer, summed over its channels."""
         parted = [terms.reshape(layer.shape) for terms, layer in zip(self.terms(first, second), first, strict=True)]
         # Slices, since jaxlib 0.10.2 can get sums over a short last axis wrong.
-        return [functools.reduce(jnp.add, jnp.unstack(terms, axis=-1)) for terms in parted]
-
-
-def run(module: linen.Module, params: Any, field: Field, flat: int | None) -> Maps:
-    """Applies a network, or one of its blocks, in 2D if the axis `flat` makes the field a plane."""
-    axes = () if flat is None else (flat,)
-    maps: Any = module.apply({"params": params}, jnp.squeeze(field, axes)[None])
-    return [jnp.expand_dims(layer[0], axes) for layer in maps]
+        return [functools.reduce(jnp.add, jnp.unstack(terms, axis=self.channel_axis)) for terms in parted]
 
 
 def flat_axis(shape: Sequence[int]) -> int | None:
@@ -107,14 +128,15 @@ def flat_axis(shape: Sequence[int]) -> int | None:
     return shape.index(1) if 1 in shape[:3] else None
 
 
-def rows(layer: Float[Array, "x y z c"]) -> Float[Array, "x y zc"]:
-    """Merges the last axis with the channels, which are too few to fill a vector register."""
+def rows(layer: Float[Array, "a b _ _"]) -> Float[Array, "a b _"]:
+    """Merges the last two axes, since the last may be too short to fill a vector register."""
     return layer.reshape(*layer.shape[:2], -1)
 
 
 @jax.jit
 def _moments(weights: Weights, field: Field) -> list[Float[Array, "2 _c"]]:
-    return [jnp.stack([layer.mean((0, 1, 2)), layer.var((0, 1, 2))]) for layer in weights.features(field)]
+    space = tuple({0, 1, 2, 3} - {weights.channel_axis})
+    return [jnp.stack([layer.mean(space), layer.var(space)]) for layer in weights.features(field)]
 
 
 def stretch(

@@ -2,9 +2,10 @@
 
 from jvolsim.nn._activations import gelu, root
 from jvolsim.nn._batches import at_once, each
-from jvolsim.nn._convolution import convolve
+from jvolsim.nn._convolution import blur_and_mix, convolve
 from jvolsim.nn._layers import Conv, Depthwise, NormGelu, Transposed
 from jvolsim.nn._pooling import average_pool, max_pool
+from jvolsim.nn._primitive import varying_with
 from jvolsim.nn._threads import compiler_options, gains_from_threads, side_by_side, spread, workers
 
 __all__ = [
@@ -14,6 +15,7 @@ __all__ = [
     "Transposed",
     "at_once",
     "average_pool",
+    "blur_and_mix",
     "compiler_options",
     "convolve",
     "each",
@@ -23,5 +25,6 @@ __all__ = [
     "root",
     "side_by_side",
     "spread",
+    "varying_with",
     "workers",
 ]

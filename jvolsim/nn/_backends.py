@@ -8,7 +8,6 @@ import dataclasses
 import functools
 import math
 from collections.abc import Callable
-from typing import Literal
 
 import jax
 import jax.numpy as jnp
@@ -16,26 +15,14 @@ import numpy as np
 from jax import lax
 from jaxtyping import Array
 
-from jvolsim.nn import _folding, _rows, _tiles
-from jvolsim.nn._geometry import Geometry
-
-Role = Literal["input", "kernel", "output"]
-ROLES: tuple[Role, ...] = ("input", "kernel", "output")
-
-
-def result_shape(first: tuple[int, ...], second: tuple[int, ...], unknown: Role, geometry: Geometry) -> tuple[int, ...]:
-    """`first` and `second` are the shapes of the two that are known, in the order of `ROLES`."""
-    match unknown:
-        case "output":
-            return (first[0], *geometry.outputs, second[-1])
-        case "input":
-            return (second[0], *geometry.inputs, first[-2])
-        case "kernel":
-            return (*geometry.taps, first[-1], second[-1])
+from jvolsim.nn import _blurs, _folding, _rows, _tiles
+from jvolsim.nn._geometry import Geometry, Role
 
 
 def native(first: Array, second: Array, *, unknown: Role, geometry: Geometry, precision: lax.PrecisionLike) -> Array:
     """XLA's own convolution and transposes, which a GPU hands to cuDNN."""
+    if isinstance(geometry, _blurs.Blurs):
+        return _blurs.solve(first, second, unknown, geometry, precision, cpu=False)
     if any(geometry.periodic):
         return _unwrapped(native, first, second, unknown, geometry, precision)
     space = "XYZ"[: len(geometry.inputs)]
@@ -48,7 +35,7 @@ def native(first: Array, second: Array, *, unknown: Role, geometry: Geometry, pr
 
     if unknown == "output":
         return forward(first, second)
-    like = jnp.zeros_like(second, shape=result_shape(first.shape, second.shape, unknown, geometry))
+    like = jnp.zeros_like(second, shape=geometry.shape_of(unknown, first.shape, second.shape))
     linear = (lambda x: forward(x, first)) if unknown == "input" else (lambda kernel: forward(first, kernel))
     return jax.linear_transpose(linear, like)(second)[0]
 
@@ -58,6 +45,8 @@ def folded(first: Array, second: Array, *, unknown: Role, geometry: Geometry, pr
     if first.dtype.itemsize < 4:
         wide = (operand.astype(jnp.float32) for operand in (first, second))
         return folded(*wide, unknown=unknown, geometry=geometry, precision=precision).astype(first.dtype)
+    if isinstance(geometry, _blurs.Blurs):
+        return _blurs.solve(first, second, unknown, geometry, precision, cpu=True)
     if set(geometry.taps) == {3} and set(geometry.strides) == {1} and set(geometry.padding) == {(1, 1)}:
         return _three_taps(first, second, unknown, geometry, precision)
     if any(geometry.periodic):
@@ -103,7 +92,7 @@ def _unwrapped(
     wrap = functools.partial(jnp.pad, pad_width=[(0, 0), *wrapped.tolist(), (0, 0)], mode="wrap")
     if unknown != "input":
         return solve(wrap(first), second)
-    like = jnp.zeros_like(second, shape=result_shape(first.shape, second.shape, unknown, geometry))
+    like = jnp.zeros_like(second, shape=geometry.shape_of(unknown, first.shape, second.shape))
     return jax.linear_transpose(wrap, like)(solve(first, second))[0]
 
 

@@ -1,12 +1,14 @@
-"""Convolution, channels last, in 2D and 3D."""
+"""Convolution in 2D and 3D."""
 
 from collections.abc import Sequence
 
 import jax.numpy as jnp
+import numpy as np
 from jax import lax
 from jaxtyping import Array, Float
 
 from jvolsim.nn import _primitive
+from jvolsim.nn._blurs import Blurs, Mix, Planar
 from jvolsim.nn._geometry import Geometry
 
 Fields = Float[Array, "batch *_space _c"]
@@ -57,3 +59,23 @@ def convolve(
         y = jnp.dot(patches.reshape(-1, kernel[..., 0].size), lax.collapse(kernel, 0, -1), precision=precision)
         return y.reshape(len(x), *geometry.outputs, -1)
     return _primitive.bind(x, kernel, unknown="output", geometry=geometry, precision=precision)
+
+
+def blur_and_mix(
+    x: Planar, lines: Float[np.ndarray, "filter tap"], mix: Mix, *, stride: int = 1, precision: lax.PrecisionLike = None
+) -> Planar:
+    """`convolve` with channels first, for the kernel Σ_k (line k along every axis) · mix[k]."""
+    (filters, taps), rank = lines.shape, x.ndim - 2
+    if mix.shape[:-1] != (filters, x.shape[1]) or taps % 2 == 0:
+        raise ValueError(
+            f"Expected a mix for each line of odd length and channel: {lines.shape}, {x.shape}, {mix.shape}."
+        )
+    geometry = Blurs(
+        inputs=x.shape[2:],
+        taps=(taps,) * rank,
+        strides=(stride,) * rank,
+        padding=((taps // 2, taps // 2),) * rank,
+        lines=tuple(map(tuple, lines.tolist())),
+    )
+    operands = (jnp.asarray(operand, jnp.result_type(x, mix)) for operand in (x, mix))
+    return _primitive.bind(*operands, unknown="output", geometry=geometry, precision=precision)

@@ -1,6 +1,10 @@
 """The shapes of a convolution, which every back end works from."""
 
 import dataclasses
+from typing import Literal
+
+Role = Literal["input", "kernel", "output"]
+ROLES: tuple[Role, ...] = ("input", "kernel", "output")
 
 Sizes = tuple[int, ...]
 Padding = tuple[tuple[int, int], ...]
@@ -21,6 +25,16 @@ class Geometry:
     def outputs(self) -> Sizes:
         axes = zip(self.inputs, self.taps, self.strides, self.padding, strict=True)
         return tuple((size + low + high - taps) // stride + 1 for size, taps, stride, (low, high) in axes)
+
+    def shape_of(self, unknown: Role, first: Sizes, second: Sizes) -> Sizes:
+        """`first` and `second` are the shapes of the two that are known, in the order of `ROLES`."""
+        match unknown:
+            case "output":
+                return (first[0], *self.outputs, second[-1])
+            case "input":
+                return (second[0], *self.inputs, first[-2])
+            case "kernel":
+                return (*self.taps, first[-1], second[-1])
 
     def reach(self, axis: int, outputs: int) -> int:
         """How many padded inputs a run of outputs reads along an axis."""

@@ -16,25 +16,25 @@ from jax.interpreters import ad, batching, mlir
 from jaxtyping import Array
 
 from jvolsim.nn import _backends
-from jvolsim.nn._backends import ROLES, Role
+from jvolsim.nn._geometry import ROLES, Role
 
 _convolution = Primitive("jvolsim_convolution")
 
 
 def bind(first: Array, second: Array, **params: Any) -> Array:
     """Takes the arguments of `_backends.native`."""
-    # Inside shard_map both must vary over the same axes. The transpose of this cast sums a gradient over devices.
-    varying = [jax.typeof(operand).manual_axis_type.varying for operand in (first, second)]
-    operands = [
-        lax.pcast(operand, tuple(other - own), to="varying") if other - own else operand
-        for operand, own, other in zip((first, second), varying, reversed(varying), strict=True)
-    ]
-    return _convolution.bind(*operands, **params)
+    return _convolution.bind(varying_with(first, second), varying_with(second, first), **params)
+
+
+def varying_with(x: Array, other: Array) -> Array:
+    """Inside `shard_map`, x as varying over the other's axes too. The transpose of that sums a gradient over devices."""
+    own, wanted = (jax.typeof(array).manual_axis_type.varying for array in (x, other))
+    return lax.pcast(x, tuple(wanted - own), to="varying") if wanted - own else x
 
 
 def _abstract(first: Any, second: Any, *, unknown: Role, geometry: Any, precision: Any) -> Any:
     like = second if unknown == "input" else first
-    return like.update(shape=_backends.result_shape(first.shape, second.shape, unknown, geometry), weak_type=False)
+    return like.update(shape=geometry.shape_of(unknown, first.shape, second.shape), weak_type=False)
 
 
 def _transpose(cotangent: Any, first: Any, second: Any, *, unknown: Role, **params: Any) -> list[Array | None]:

@@ -31,11 +31,10 @@ def compiler_options(devices: Sequence[jax.Device]) -> dict[str, Any]:
 
 def side_by_side(function: Callable[..., Result], shared: Any, items: Sequence[Any]) -> list[Result]:
     """`function(shared, item)` for each item. The function is jitted, and has no effects."""
-    if len(items) == 1 or not gains_from_threads(shared, items):
+    if (count := min(len(items), cores.workers())) == 1 or not gains_from_threads(shared, items):
         return [function(shared, item) for item in items]
-    with _threads([jax.default_device.value] * (len(items) - 1)) as pool:
-        others = pool.map(lambda item: jax.block_until_ready(function(shared, item)), items[1:])
-        return [function(shared, items[0]), *others]
+    with _threads([jax.default_device.value] * count) as pool:
+        return list(pool.map(lambda item: jax.block_until_ready(function(shared, item)), items))
 
 
 def spread(

@@ -9,23 +9,22 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
-import optax
 
 from jvolsim import folders, hosts, nn
 from jvolsim.buckets import Place
 from jvolsim.data import batching
 from jvolsim.data.published import Collection
-from jvolsim.metric import Metric, Weights, isotropy, scoring, storage
+from jvolsim.metric import Metric, Weights, scoring, storage
 from jvolsim.metric.scattering_start import scattering_start
 from jvolsim.metric.smooth_start import smooth_start
 from jvolsim.training import loop, metric_settings
+from jvolsim.training.metric_optimizer import optimizer
 from jvolsim.training.metric_settings import Settings
 from jvolsim.training.run import Run, digest
 from jvolsim.training.update import PARTS
 
 _VALIDATION_SHARE = 0.1
 _MEASURED_SEQUENCES = 64
-_LONGEST_GRADIENT = 1.0
 _WARM_UP = 0.02
 
 
@@ -66,8 +65,13 @@ def train_metric(
         "validation": [dataset.recipe for dataset in validation],
     }
     run = Run.begin(out, description, complete=lambda old: {**old, **dataclasses.asdict(metric_settings.stored(old))})
+
+    def start() -> Weights:
+        weights = untrained(settings, training) if init is None else init.weights
+        return weights.examined() if settings.gains else weights.replace(isotropic=False)
+
     task = loop.Task(
-        init=lambda: untrained(settings, training) if init is None else init.weights,
+        init=start,
         batch=batches,
         batch_size=settings.batch,
         parts=settings.loss.passes(data[0].grid[0]),
@@ -93,36 +97,6 @@ def untrained(settings: Settings, items: Sequence[batching.Item]) -> Weights:
     batches = batching.Batches(items=items, size=1, seed=settings.seed, crop=settings.crop)
     sequences = (batches(step, [0])[0] for step in range(min(len(items), _MEASURED_SEQUENCES)))
     return weights.measured(frame for frames in sequences for frame in frames[:: max(len(frames) // 2, 1)])
-
-
-def optimizer(settings: Settings) -> optax.GradientTransformation:
-    """Adam, with σ fixed and the channels' weights kept from going below 0."""
-    network = optax.chain(optax.adam(settings.rate), *[optax.stateless(_by_fan_in)] * settings.scale_rate)
-    channels = optax.adam(settings.channel_rate)
-    if settings.gains:
-        network = isotropy.on_mixes(
-            optax.chain(optax.clip_by_global_norm(_LONGEST_GRADIENT), network), settings.network
-        )
-        channels = optax.chain(optax.stateless(_times_weights), channels, optax.stateless(_times_weights))
-    parts = {
-        "network": network,
-        "channels": optax.chain(channels, optax.keep_params_nonnegative()),
-        "variances": optax.set_to_zero(),
-    }
-    return optax.partition(parts, lambda weights: weights.replace(**{name: name for name in parts}))
-
-
-def _times_weights(updates: Any, weights: Any) -> Any:
-    """The chain rule between a weight and its logarithm, which is the same for gradients and for steps."""
-    return jax.tree.map(jnp.multiply, updates, weights)
-
-
-def _by_fan_in(updates: Any, _: Any) -> Any:
-    """Adam moves all weights about equally far, so the shift in a layer's output grows with its number of inputs."""
-    network = updates.network
-    first = network["block0"]["conv0"]["kernel"][..., 0].size
-    scaled = jax.tree.map(lambda leaf: leaf * min(1, first / leaf[..., 0].size), network)
-    return updates.replace(network=scaled)
 
 
 def _cosine(spent: float) -> float:

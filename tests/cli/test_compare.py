@@ -1,3 +1,6 @@
+import json
+import os
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -240,3 +243,24 @@ def test_help_does_not_wait_for_jax(words):
     assert finished.returncode == 0
     assert "usage: jvolsim" in finished.stdout
     assert " jax" not in finished.stderr
+
+
+def test_files_of_one_shape_compile_once_and_a_second_run_never(tmp_path, metric):
+    fields = [smooth(seed, (9, 8)) for seed in range(3)]
+    names = [str(tmp_path / f"{seed}.npy") for seed in range(3)]
+    list(map(np.save, names, fields))
+
+    def compiled():
+        environment = os.environ | {"XDG_CACHE_HOME": str(tmp_path), "JAX_LOG_COMPILES": "1"}
+        environment.pop("JAX_COMPILATION_CACHE_DIR", None)
+        command = [sys.executable, "-m", "jvolsim", "compare", *names, "--json"]
+        finished = subprocess.run(command, env=environment, capture_output=True, text=True, check=True)
+        found = [result["volsim"] for result in json.loads(finished.stdout)["results"]]
+        np.testing.assert_allclose(found, [metric(fields[0], field) for field in fields[1:]], rtol=1e-5)
+        return sorted(re.findall(r"Compiling jit\((\w+)", finished.stderr))
+
+    assert compiled() == ["_distance", "_features", "_scale"]
+    assert compiled() == []
+    smallest = min((tmp_path / "jvolsim/programs").iterdir(), key=lambda file: file.stat().st_size)
+    smallest.write_bytes(smallest.read_bytes()[:-9])
+    assert len(compiled()) == 1

@@ -11,7 +11,7 @@ from jax.sharding import Mesh, PartitionSpec
 from numpy.testing import assert_allclose
 from samples import GRID, noisy, smooth
 
-from jvolsim.metric import VARIANTS, Architecture, Metric, Weights, streaming, tiles
+from jvolsim.metric import VARIANTS, Architecture, Metric, Weights, isotropy, streaming, tiles
 
 a = smooth(0)
 b = noisy(a, 0.3)
@@ -41,6 +41,11 @@ def test_value_and_gradient_under_transforms(small, transform):
         expected = loss(field)
         assert_allclose(value, expected[0], rtol=1e-5)
         assert_allclose(gradient, expected[1], atol=1e-4 * np.abs(expected[1]).max())
+
+
+def test_an_anchor_made_inside_shard_map(small):
+    found = jax.jit(over_devices(lambda field: small.against(a)(field)))(batch)
+    assert_allclose(found, [small(a, field) for field in batch], rtol=1e-5)
 
 
 def test_metric_and_anchor_are_pytrees(small):
@@ -133,6 +138,38 @@ def test_an_explanation_adds_up(metric, shape):
     assert np.all((cell_map > 0) == mask)
     assert_allclose([cell_map.reshape(*distance.shape, -1).mean(-1), scales.sum(-1)], [distance**2] * 2, rtol=1e-4)
     assert_allclose(distance, metric(first, noisy(first), mask=mask), rtol=1e-5)
+
+
+@pytest.mark.parametrize("shape", [(33, 35, 37, 3), (9, 1, 14, 2)])
+def test_isotropic_weights_run_as_their_kernels_do(shape):
+    """With maps of σ, and with a gain for every pair of channels."""
+    rng, start = np.random.default_rng(0), Weights.initial(jax.random.key(0), Architecture(scales=2))
+    assert not start.examined().isotropic
+    network = jax.tree.map(np.array, start.network)
+    for (block, name), kernel in start.architecture.kernels.items():
+        blurs = isotropy.blurs(kernel[0], halving=start.architecture.halves(name))
+        network[block][name]["kernel"][:] = np.tensordot(blurs, rng.normal(0, 0.3, (len(blurs), *kernel[3:])), (0, 0))
+    plain = start.replace(network=network, variances=list(0.1 + rng.random((8, 4, 5, 3), np.float32)))
+    fast, (first, second) = plain.examined(), (smooth(seed, shape) for seed in (0, 1))
+    assert fast.isotropic
+
+    def results(weights):
+        metric = Metric(weights)
+        return *metric.explain(first, second), metric.pairwise([first, second]), jax.grad(metric.against(first))(second)
+
+    for found, expected in zip(results(fast), results(plain), strict=True):
+        # A unit that rounds to the other side of 0 changes the gradient around it.
+        assert np.linalg.norm(found - expected) < 1e-3 * np.linalg.norm(expected)
+
+
+def test_the_shipped_weights_run_the_fast_way_and_reach_a_gpu_in_full_precision(metric):
+    assert metric.weights.isotropic
+    step = jax.jit(jax.grad(lambda metric, b: metric(a, b), 1))
+    text = jax.export.export(step, platforms=["cuda"])(metric, b).mlir_module()
+    products = [line for line in text.splitlines() if "stablehlo.dot_general" in line]
+    assert len(products) > 32
+    assert all("HIGHEST" in line for line in products)
+    assert "stablehlo.while" not in text
 
 
 def test_noise_shows_at_finer_scales_than_a_broad_error(metric):

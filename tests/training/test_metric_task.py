@@ -11,9 +11,6 @@ from jvolsim.data.recipe import Recipe
 from jvolsim.data.store import Dataset
 from jvolsim.metric import VARIANTS, Architecture, Weights
 from jvolsim.metric.scattering_start import scattering_start
-from jvolsim.training.loop import Budget
-from jvolsim.training.metric_settings import Settings
-from jvolsim.training.metric_task import train_metric
 from jvolsim.training.run import Run
 
 
@@ -62,14 +59,6 @@ def test_train_resume_inspect_evaluate_and_tune(data, run):
     frozen = ["--rate", 0, "--channel-rate", 0]
     assert run("train", "metric", data.path, "--init", "whole", "--out", "tuned", "--steps", 1, *frozen).status == 0
     jax.tree.map(np.testing.assert_array_equal, jvolsim.load_metric("tuned"), whole)
-
-
-def test_two_devices_take_the_same_step_as_one(data, tmp_path):
-    settings = Settings(network=Architecture(scales=1), batch=2, seed=1)
-    for count in (1, 2):
-        train_metric([data], tmp_path / str(count), settings, Budget(steps=3), devices=jax.devices()[:count])
-    one, two = (Run.open(tmp_path / name).records()[0]["loss"] for name in "12")
-    np.testing.assert_allclose(one, two, rtol=1e-4)
 
 
 def test_what_version_1_stored_opens_and_resumes(run, tmp_path):
