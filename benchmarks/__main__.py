@@ -122,9 +122,8 @@ def show(title: str, peer_name: str, ours: dict[str, float], peer: dict[str, flo
 
 def main(wanted: list[str]) -> None:
     versions = ", ".join(f"{name} {importlib.metadata.version(name)}" for name in ("jax", "torch"))
-    print(
-        f"{DEVICE}, {os.cpu_count()} cores, {versions}\n\n| work | jvolsim | peer | peer's time | ratio |\n|---|---|---|---|---|"
-    )
+    print(f"{DEVICE}, {os.cpu_count()} cores, {versions}\n")
+    print("| work | jvolsim | peer | peer's time | ratio |\n|---|---|---|---|---|")
     for row in ROWS:
         if not wanted or row.work.startswith(tuple(wanted)):
             ours, *peers = contest(row)

@@ -36,7 +36,6 @@ def run() -> None:
     process.keep_compiled_code(by_shape=sys.argv[1:2] in (["compare"], ["rollout"]))
     if sys.argv[1:2] == ["train"]:
         process.keep_memory()
-    if sys.argv[1:3] == ["train", "surrogate"]:
         process.split_cores()
     status = main()
     if status and "jax" in sys.modules and sys.modules["jax"].distributed.is_initialized():

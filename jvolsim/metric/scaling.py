@@ -15,6 +15,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float
 
+from jvolsim import nn
 from jvolsim.metric import inputs
 from jvolsim.metric.inputs import Layout
 
@@ -91,7 +92,9 @@ class Request(flax.struct.PyTreeNode):
         dtype = functools.reduce(jnp.promote_types, (field.dtype for field in self.fields), jnp.dtype(jnp.float32))
         # The barrier keeps XLA's slow constant folder off a reference that a jitted function closes over.
         arrays, mask = jax.lax.optimization_barrier(([field.astype(dtype) for field in self.fields], self.mask))
-        fields = [self._split(array) for array in arrays]
+        # Inside shard_map, both branches of the survey must vary over the same axes.
+        others = jax.tree.leaves((arrays, mask))
+        fields = [self._split(functools.reduce(nn.varying_with, others, array)) for array in arrays]
         values, limits = jax.lax.stop_gradient((fields, self.limits))
         found = survey(jnp, values, self._split_mask(jnp, mask))
         scaling = Scaling.choose(jnp, found.lows, found.highs, limits, joint=self.joint)
@@ -135,7 +138,7 @@ def _survey_whole(xp: ModuleType, fields: Sequence[Any]) -> Survey:
     lows, highs = (xp.stack([extreme(field, axis=(1, 2)) for field in fields]) for extreme in (xp.min, xp.max))
     equal = xp.abs(fields[0][:, 0] - fields[-1][:, -1]).max(axis=1) == 0
     counted = xp.ones_like(fields[0][:, 0], bool)
-    return Survey(counted, xp.ones_like(counted[:, 0], xp.float32), lows, highs, equal)
+    return Survey(counted, xp.ones_like(lows[0], xp.float32), lows, highs, equal)
 
 
 def _survey_with_gaps(xp: ModuleType, fields: Sequence[Any], mask: Any) -> Survey:

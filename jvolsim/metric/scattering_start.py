@@ -6,10 +6,12 @@ holds the band rectified: smoothed, that says where the detail of this size lies
 field itself, and then the coarsest band from that.
 """
 
+from typing import Any
+
 import numpy as np
 
 from jvolsim.metric import isotropy
-from jvolsim.metric.networks import INPUT_CHANNELS
+from jvolsim.metric.networks import INPUT_CHANNELS, Architecture
 from jvolsim.metric.weights import Weights
 
 _FOUR = 4
@@ -20,12 +22,11 @@ _PLENTY = 0.012  # The last block tells amounts of detail apart up to this. A fi
 _WEIGHT = 0.1  # Unrelated fields then start at a distance of about 1.
 
 
-def scattering_start(weights: Weights) -> Weights:
+def scattering_start(architecture: Architecture) -> Weights:
     """It leaves σ at 1."""
-    architecture, network = weights.architecture, {block: dict(layers) for block, layers in weights.network.items()}
-    for (block, name), taps in architecture.taps.items():
+    network = dict[str, dict[str, Any]]()
+    for (block, name), (taps, *_, inputs, outputs) in architecture.kernels.items():
         filters = isotropy.filters(taps, halving=architecture.halves(name))
-        inputs, outputs = network[block][name]["kernel"].shape[-2:]
         mix, bias = np.zeros((len(filters), inputs, outputs)), np.zeros(outputs)
         if name == "conv0":
             fresh = np.arange(inputs - INPUT_CHANNELS, outputs)
@@ -47,9 +48,10 @@ def scattering_start(weights: Weights) -> Weights:
             rectified = np.flatnonzero(~_is_component(fresh[0]))
             mix[0][:, rectified] *= -2 * _LEVEL / _PLENTY
             bias[rectified] = 2 * _LEVEL
-        network[block][name] = {"kernel": np.float32(np.tensordot(filters, mix, (0, 0))), "bias": np.float32(bias)}
+        kernel = np.tensordot(filters, mix, (0, 0))
+        network.setdefault(block, {})[name] = {"kernel": np.float32(kernel), "bias": np.float32(bias)}
     channels = [np.full(width, _WEIGHT * (width**0.5 - 1) ** 2, np.float32) for width in architecture.layers.values()]
-    return weights.replace(network=network, channels=channels)
+    return Weights.of(architecture, network).replace(channels=channels)
 
 
 def _is_component(count: int) -> np.ndarray:

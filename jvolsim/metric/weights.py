@@ -41,14 +41,16 @@ class Weights(flax.struct.PyTreeNode):
     @classmethod
     def initial(cls, key: PRNGKeyArray, architecture: Architecture) -> Self:
         """A random network, with σ = 1 until `measured` sets it."""
-        example = jnp.zeros((1, 8, 8, 8, networks.INPUT_CHANNELS), jnp.float32)
+        example: Any = jax.ShapeDtypeStruct((1, 8, 8, 8, networks.INPUT_CHANNELS), jnp.float32)
+        # As one jitted program, drawing the layers would take 15 s to compile.
+        return cls.of(architecture, architecture.build().lazy_init(key, example)["params"])
+
+    @classmethod
+    def of(cls, architecture: Architecture, network: Any) -> Self:
+        """With these parameters, equal weights for all channels, and σ = 1."""
         widths = architecture.layers.values()
-        return cls(
-            architecture=architecture,
-            network=jax.jit(architecture.build().init)(key, example)["params"],
-            channels=[jnp.full(width, _INITIAL_CHANNEL_WEIGHT, jnp.float32) for width in widths],
-            variances=[jnp.ones((1, 1, 1), jnp.float32) for _ in widths],
-        )
+        channels = [jnp.full(width, _INITIAL_CHANNEL_WEIGHT, jnp.float32) for width in widths]
+        return cls(architecture, network, channels, [jnp.ones((1, 1, 1), jnp.float32) for _ in widths])
 
     def measured(self, fields: Iterable[Field]) -> Self:
         """With each layer's σ² set to its channels' mean variance over `fields`."""

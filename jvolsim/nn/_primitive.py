@@ -27,7 +27,7 @@ def bind(first: Array, second: Array, **params: Any) -> Array:
 
 
 def varying_with(x: Array, other: Array) -> Array:
-    """Inside `shard_map`, x as varying over the other's axes too. The transpose of that sums a gradient over devices."""
+    """Inside `shard_map`, x as varying over the other's axes too. Its transpose sums a gradient over devices."""
     own, wanted = (jax.typeof(array).manual_axis_type.varying for array in (x, other))
     return lax.pcast(x, tuple(wanted - own), to="varying") if wanted - own else x
 

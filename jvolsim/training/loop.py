@@ -147,7 +147,7 @@ def _train(task: Task, budget: Budget, division: Division, checkpoints: Checkpoi
 
 def _restored(task: Task, checkpoints: Checkpoints) -> tuple[dict[str, Tree], Standing]:
     params = task.init()
-    start = _on_host({"params": params, "moments": task.optimizer.init(params), "best": params})
+    start = _on_host({"params": params, "moments": jax.jit(task.optimizer.init)(params), "best": params})
     saved, figures = checkpoints.restore(start)
     if (standing := Standing(**figures)).step:
         _log.info("Resuming from step %d", standing.step)

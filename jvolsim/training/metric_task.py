@@ -88,10 +88,9 @@ def train_metric(
 
 def untrained(settings: Settings, items: Sequence[batching.Item]) -> Weights:
     """The network at step 0. Random ones get σ measured on three frames each of up to 64 of the sequences."""
-    key = jax.random.key(settings.seed)
-    weights = Weights.initial(key, settings.network)
     if settings.start == "scattering" and settings.network.kind == "multiscale":
-        return scattering_start(weights)
+        return scattering_start(settings.network)
+    weights = Weights.initial(key := jax.random.key(settings.seed), settings.network)
     if settings.start != "pytorch":
         weights = smooth_start(key, weights)
     batches = batching.Batches(items=items, size=1, seed=settings.seed, crop=settings.crop)

@@ -83,7 +83,7 @@ def test_what_version_1_stored_opens_and_resumes(run, tmp_path):
 )
 def test_the_scattering_start_fits_any_network_and_is_isotropic(network):
     like = jax.eval_shape(lambda: Weights.initial(jax.random.key(0), network))
-    start = scattering_start(like)
+    start = scattering_start(network)
     assert jax.tree.map(np.shape, start) == jax.tree.map(lambda leaf: leaf.shape, like)
     for block, name in network.layers:
         first = int(network.halves(name))
