@@ -55,7 +55,7 @@ class Workplace:
 
 
 def figure_text(error: float) -> str:
-    return f"{error:#.3g}" if np.isfinite(error) else "diverged"
+    return f"{error:#.3g}".rstrip(".") if np.isfinite(error) else "diverged"
 
 
 def launch(main: Callable[..., None]) -> None:

@@ -1,5 +1,7 @@
 """Runs the examples of the README and the manual."""
 
+import inspect
+import pkgutil
 import re
 import shlex
 from pathlib import Path
@@ -9,6 +11,7 @@ import pytest
 import xarray
 from samples import GRID, noisy, smooth
 
+import jvolsim
 from jvolsim.data.recipe import Recipe
 
 ROOT = Path(__file__).parents[1]
@@ -57,3 +60,14 @@ def test_links_lead_somewhere(page):
         if anchor:
             headings = re.findall("^#+ (.*)", (page.parent / target).read_text("utf-8"), re.MULTILINE)
             assert anchor in [heading.lower().replace(" ", "-") for heading in headings]
+
+
+def test_the_reference_has_every_name_with_its_signature():
+    entries = dict(
+        re.findall(r"^\| `([\w.]+)(\(.*?\))` \|", (ROOT / "docs/reference.md").read_text("utf-8"), re.MULTILINE)
+    )
+    assert {name.split(".")[1] for name in entries} >= set(jvolsim.__all__)
+    for name, documented in entries.items():
+        parameters = inspect.signature(pkgutil.resolve_name(name)).parameters.values()
+        bare = [parameter.replace(annotation=parameter.empty) for parameter in parameters if parameter.name != "self"]
+        assert str(inspect.Signature(bare)) == documented

@@ -49,6 +49,11 @@ def main(argv: Sequence[str] | None = None) -> int:
     """Returns the exit status: 0, 1 for a candidate or a rollout that fails, or 2 for input that cannot be used."""
     words = list(sys.argv[1:] if argv is None else argv)
     name = next((name for name in _COMMANDS if words[: len(name.split())] == name.split()), None)
+    if words == ["--version"]:
+        from importlib.metadata import version
+
+        print(f"jvolsim {version('jvolsim')}")
+        return 0
     if name is None:
         asked = words[-1:] in (["-h"], ["--help"])
         print(_USAGE, file=sys.stdout if asked else sys.stderr)

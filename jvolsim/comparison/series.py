@@ -107,7 +107,10 @@ def _matched(candidate: Field, reference: Field, label: str, options: Options) -
     except ValueError as error:
         raise ValueError(f"{label}: {error} To pair them by index, give --ignore-coordinates.") from None
     if candidate.shape != reference.shape:
-        raise ValueError(f"{label} has shape {describe(candidate)}, but the reference has {describe(reference)}.")
+        raise ValueError(
+            f"{label} has shape {describe(candidate)}, but the reference has {describe(reference)}. "
+            "Bring them to one grid first: any resampling is part of what you compare, so none is done here."
+        )
     return candidate.rename(dict(zip(candidate.dims, reference.dims, strict=True)))
 
 

@@ -40,6 +40,8 @@ def inferred(field: Field, label: str, *, one_of_many: bool) -> str:
         letters = [roles.get(dim.lower(), "x") for dim in field.dims]
         if letters[:2] == ["x", "t"] and letters.count("x") > 2 and "n" not in letters:
             letters[0] = "n"
+        if letters[0] == "n" and not any(is_named[1:]) and field.ndim > 3:
+            letters[1] = "t"  # What counts trajectories is followed by time.
         if small_last and not is_named[-1] and letters.count("x") > 2 and "c" not in letters:
             letters[-1] = "c"
         return "".join(letters)

@@ -14,6 +14,7 @@ import numpy as np
 from jvolsim import buckets
 from jvolsim.data import formats
 from jvolsim.data.field import CHANNEL, MAX_BYTES, TIME, Field, concatenate, require_at_most
+from jvolsim.data.groups import with_groups_joined
 from jvolsim.metric import alignment
 
 Shape = Sequence[int] | None
@@ -59,7 +60,7 @@ def files_of(path: str | os.PathLike[str]) -> tuple[list[Path], bool]:
 def arrays_in(file: Path, shape: Shape = None, dtype: Any = None) -> dict[str, Field]:
     """All of a file's arrays by name, coordinates among them. One without a name has the name ""."""
     kind = formats.format_of(file) or formats.RAW
-    return kind.arrays(file, shape=shape, dtype=dtype) if kind is formats.RAW else kind.arrays(file)
+    return kind.arrays(file, shape=shape, dtype=dtype) if kind is formats.RAW else with_groups_joined(kind.arrays(file))
 
 
 def fields_among(arrays: dict[str, Field]) -> dict[str, Field]:
@@ -82,6 +83,7 @@ def choose(file: Path, arrays: dict[str, Field], wanted: str | Sequence[str] | N
 
     def named(name: str) -> Field:
         matches = [name] if name in arrays else [key for key in arrays if f"/{key}".endswith("/" + name.lstrip("/"))]
+        matches = [key for key in matches if key in fields] or matches
         if len(matches) != 1:
             raise ValueError(
                 f"{file} has {'several fields' if matches else 'no field'} {name!r}. Its fields are: {listing}."

@@ -227,6 +227,9 @@ def _layout(file: Place, how: Reading, one_of_many: bool) -> Layout:
     else:
         found = reading.fields_among(arrays) or {"": reading.choose(file, arrays, None)}
         chosen = {name: field for name, field in found.items() if TIME in field.dims} or found
+        # Those with too few axes are constant, as a mask is.
+        fewest = len(axes.parsed(how.axes).replace("c", "")) if how.axes else 0
+        chosen = {name: field for name, field in chosen.items() if field.ndim >= fewest} or chosen
     orientation = how.orientation or axes.orientation(next(iter(chosen.values())))
     chosen = {name: axes.oriented(field, orientation) for name, field in chosen.items()}
 
@@ -238,6 +241,8 @@ def _layout(file: Place, how: Reading, one_of_many: bool) -> Layout:
         # A start may be one trajectory, or one frame, of data with these axes.
         given = axes.parsed(how.axes)
         shorter = [given.replace("n", ""), given.replace("n", "").replace("t", "")] * bool(how.like)
+        # Scalars and vectors may share a file.
+        shorter += [given.replace("c", "")] * (len(chosen) > 1)
         return next((form for form in shorter if len(form) == field.ndim), given)
 
     return Layout({name or CHANNEL: (field, letters(field)) for name, field in chosen.items()}, orientation=orientation)

@@ -10,6 +10,7 @@ import xarray
 from numpy.testing import assert_allclose, assert_array_equal
 from samples import drifting
 
+from jvolsim import read_field
 from jvolsim.data import windows
 from jvolsim.data.trajectories import Reading, open_trajectories
 
@@ -311,3 +312,34 @@ def test_an_epoch_has_every_window_once_whether_held_or_streamed(monkeypatch, li
     expected = sorted(scales.standard(run[first : first + 3]).tobytes() for run in RUNS for first in range(4))
     assert sorted(epochs[0]) == sorted(epochs[1]) == expected
     assert epochs[0] != epochs[1]
+
+
+@pytest.mark.parametrize("pattern", ["step_{t}/{name}", "{name}/{t:04d}", "data/{t}00/fields/{name}", "t={t}.5/{name}"])
+def test_a_group_for_each_step_is_time(pattern):
+    """HDF5 lists step 10 before step 2. Taken as channels, these would train without any error."""
+    runs = drifting(2, 12, (18, 20))
+    for i, run in enumerate(runs):
+        names = {pattern.format(t=t, name=name): run[t, ..., c] for t in range(12) for c, name in enumerate("pu")}
+        write(f"runs/{i}.h5", names)
+    assert_holds(opened("runs"), runs)
+    assert_holds(opened("runs", field="u"), runs[..., 1:])
+    assert read_field("runs/1.h5", "u").dims[0] == "time"
+    assert_array_equal(read_field("runs/1.h5", pattern.format(t=3, name="p")), runs[1, 3, ..., 0])
+
+
+@pytest.mark.parametrize("pattern", ["run{}/u", "{}/u"])
+def test_a_group_for_each_run(pattern):
+    write("runs.h5", {pattern.format(i): run[..., 0] for i, run in enumerate(RUNS)})
+    assert_holds(opened("runs.h5"), RUNS[..., :1])
+
+
+@pytest.mark.parametrize("names", ["T1 T2 T3", "species_0/n species_1/n species_2/n", "u_1 u_2 u_3"])
+def test_numbered_fields_stay_channels(names):
+    write("run.h5", {name: RUNS[0, ..., i] for i, name in enumerate(names.split())})
+    assert_holds(opened("run.h5"), RUNS[:1], names)
+
+
+def test_axes_pass_over_a_mask_and_fit_scalars_beside_vectors():
+    for i, run in enumerate(RUNS):
+        write(f"runs/{i}.h5", {"obstacle": np.zeros((18, 20)), "p": run[..., 0], "velocity": run[..., 1:]})
+    assert_holds(opened("runs", axes="txyc"), RUNS, "p velocity_0 velocity_1")

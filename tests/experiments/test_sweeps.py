@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from experiments import climate, default_model, pareto, solver_checks, sweep, waves, workplace
+from experiments import climate, default_model, metric_loss, pareto, solver_checks, sweep, waves, workplace
 from jvolsim.surrogate import Architecture
 from jvolsim.training import surrogate_settings
 from jvolsim.training.surrogate_task import train_surrogate
@@ -29,13 +29,14 @@ def toy(tmp_path_factory):
         patch.setattr(
             sweep,
             "train_surrogate",
-            lambda d, o, s, b, **more: train_surrogate(d, o, replace(s, network=tiny), b, **more),
+            lambda d, o, s, b, **_: train_surrogate(d, o, replace(s, network=tiny, loss="l2"), b),
         )
         patch.setitem(surrogate_settings.RECIPES, "default", replace(surrogate_settings.PAPER, batch=1))
         patch.setitem(default_model.MINUTES, "small", 1e-3)
         patch.setattr(default_model, "NETWORKS", {"mwnet": {"model": "mwnet"}})
         patch.setattr(sweep, "HEADLINE_SEEDS", (2,))
         patch.setattr(pareto, "HEADLINE_SEEDS", (2,))
+        patch.setitem(sweep.LOSS_STEPS, "small", {2: 2}), patch.setattr(metric_loss, "LOSSES", ("l2+volsim",) * 2)
         patch.setitem(sweep.WIDTHS, "small", (1,))
         patch.setattr(climate, "STEPS", 20), patch.setattr(climate, "LAGS", 5)
         patch.setattr(waves, "STACKED", ("mwnet",)), patch.setitem(waves.WAVES, "small", (3,))
@@ -59,6 +60,7 @@ def test_shards_share_the_trials_and_none_is_trained_twice(toy, capsys):
         ("trajectories", sweep.PLASMA, f"| {sweep.PLASMA} | 3 |"),
         ("wirings", sweep.PLASMA, "seed 2 |"),
         ("default_model", sweep.PLASMA, "| mwnet | "),
+        ("metric_loss", sweep.PLASMA, f"| {sweep.PLASMA}, l2+volsim | "),
         ("waves", "smoke2d", "| smoke2d, mwnet, width 1, seed 2 |"),
         ("rollout_error", "kolmogorov", "| step 1 | step 2 |"),
     ],
@@ -77,6 +79,12 @@ def test_it_writes_its_table_and_figure(toy, name, system, row):
 @pytest.mark.parametrize(("error", "saved"), [(0.2, "4.0×"), (0.5, "8.0× or more"), (0.05, "not reached")])
 def test_time_saved_is_read_off_the_front(error, saved):
     assert pareto.time_saved(np.array([10.0, 40]), np.array([0.4, 0.1]), (80, error)) == saved
+
+
+def test_sharpness_and_spectral_error_have_closed_forms():
+    truth = np.array([[4.0], [1], [0.25]])
+    assert metric_loss.sharpness(truth * [[1], [0], [0]], truth) == pytest.approx((4 / (4 + 4 + 2.25)) ** 0.5)
+    assert metric_loss.spectral_error(truth * [[10], [1], [0.01]], truth) == pytest.approx(1, rel=1e-4)
 
 
 def test_solver_checks_write_their_table(toy, monkeypatch):
