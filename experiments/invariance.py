@@ -2,6 +2,7 @@
 
 import dataclasses
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 import scipy.ndimage
@@ -39,7 +40,7 @@ def main(lab: Lab) -> None:
     figure = Figure((10, 3.5), layout="constrained")
     found: dict[str, dict[str, scores.Estimate]] = {name: {} for name in metrics}
     for axes, (kind, (change, amounts)) in zip(figure.subplots(1, 2), changes.items(), strict=True):
-        distances = np.array(
+        distances: np.ndarray = np.array(
             [_distances(lab, metrics, pairs, change, amount) for amount in progress.track(amounts, kind)]
         )
         for name, relative in zip(metrics, (distances / distances.mean(axis=0) - 1).T * 100, strict=True):
@@ -51,7 +52,7 @@ def main(lab: Lab) -> None:
 
 
 def _distances(
-    lab: Lab, metrics: dict[str, Metric], pairs: list[np.ndarray], change: Change, amount: float
+    lab: Lab, metrics: dict[str, Metric], pairs: list[np.ndarray], change: Change, amount: Any
 ) -> np.ndarray:
     def compute() -> list[list[float]]:
         changed = ([change(field, amount, number) for field in pair] for number, pair in enumerate(pairs))

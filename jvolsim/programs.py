@@ -36,7 +36,7 @@ def jit(function: Callable[..., Result], *, static: tuple[int, ...] = ()) -> Cal
 
     @functools.wraps(function)
     def call(*arguments: Any) -> Any:
-        if _folder is None:
+        if _folder is None or jax.default_device.value is not None:  # What is kept runs on the first device.
             return jitted(*arguments)
         varying = [value for i, value in enumerate(arguments) if i not in static]
         leaves, tree = jax.tree.flatten(varying)

@@ -18,7 +18,7 @@ _UNCORRELATED = 0.02
 def unrelated_copy(field: Field | np.ndarray) -> Field | np.ndarray:
     """Of one step, (x, y, z, channel)."""
     if isinstance(field, np.ndarray):
-        return np.roll(field, np.negative(_shift(field)), (0, 1, 2))
+        return np.roll(field, [-cells for cells in _shift(field)], (0, 1, 2))
     for dim, shift in zip(field.dims, _shift(field), strict=False):
         if shift:
             field = concatenate([field.isel({dim: slice(shift, None)}), field.isel({dim: slice(shift)})], dim)

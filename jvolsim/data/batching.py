@@ -72,7 +72,7 @@ def wandering(rng: np.random.Generator, frames: Frames, grid: Sequence[int]) -> 
     for frame in rng.choice(frames, rng.integers(1, 4)):
         sides = np.ceil(rng.uniform(0.15, 0.6) * np.array(grid)).astype(int)
         fade = functools.reduce(np.multiply.outer, (np.hanning(side + 2)[1:-1] for side in sides))
-        patch = fade[..., None] * resized(frame - np.quantile(frame, rng.choice([0, 0.5])), sides)
+        patch = fade[..., None] * resized(frame - np.quantile(frame, rng.choice([0, 0.5])), sides.tolist())
         ends = rng.uniform(0, grid - sides, (4, 2, 3))
         start, end = ends[np.argmax(np.linalg.norm(ends[:, 0] - ends[:, 1], axis=1))]
         for target, corner in zip(box, np.rint(np.linspace(start, end, len(box))).astype(int), strict=True):

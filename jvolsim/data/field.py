@@ -159,7 +159,7 @@ def concatenate(parts: Sequence[Field], dim: str) -> Field:
         wanted = np.arange(ends[-1])[box[axis]]
         owners = np.searchsorted(ends, wanted, side="right") - 1
         pieces = []
-        for owner in np.unique(owners):
+        for owner in np.unique(owners).tolist():
             local = wanted[owners == owner] - ends[owner]
             pieces.append(parts[owner][*box[:axis], slice(local[0], local[-1] + 1, box[axis].step), *box[axis + 1 :]])
         return np.concatenate(pieces, axis)

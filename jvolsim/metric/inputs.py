@@ -145,7 +145,7 @@ def as_limits(value_range: ValueRange, layout: Layout) -> Array | np.ndarray | N
         return None
     traced = is_traced(value_range)
     numeric = not any(isinstance(end, str) for end in jax.tree.leaves(value_range))
-    limits = jnp.asarray(value_range) if traced else np.asarray(value_range if numeric else (), np.float64)
+    limits: Any = jnp.asarray(value_range) if traced else np.asarray(value_range if numeric else (), np.float64)
     fits = limits.shape in ((2,), (2, layout.parts))
     if not (fits and (traced or (np.isfinite(limits).all() and (limits[0] < limits[1]).all()))):
         raise ValueError(

@@ -45,7 +45,7 @@ def scattering_start(architecture: Architecture) -> Weights:
             clipped = (half_clipped := banded if name == "conv1" else smoothed)[_is_component(len(half_clipped))]
             mix[:, clipped, clipped], bias[clipped] = -isotropy.sharpest(len(filters))[:, None], 2 * _LEVEL
         if name == "conv0" and len(smoothed):
-            rectified = np.flatnonzero(~_is_component(fresh[0]))
+            rectified = np.flatnonzero(~_is_component(int(fresh[0])))
             mix[0][:, rectified] *= -2 * _LEVEL / _PLENTY
             bias[rectified] = 2 * _LEVEL
         kernel = np.tensordot(filters, mix, (0, 0))

@@ -128,7 +128,9 @@ def _stream_block(weights: Weights, read: Reader, grid: Sequence[int], stage: _P
     factors = [(1, 1, 1), *[(stride,) * 3] * (_LAYERS_IN_BLOCK - 1)]
     grids = [tuple(math.ceil(size / factor[0]) for size in grid) for factor in factors]
     own = slice(_LAYERS_IN_BLOCK * stage.block, _LAYERS_IN_BLOCK * (stage.block + 1))
-    densities = [np.zeros(shape if stage.keep else (), np.float32 if stage.keep else np.float64) for shape in grids]
+    densities: list[Any] = [
+        np.zeros(shape if stage.keep else (), np.float32 if stage.keep else np.float64) for shape in grids
+    ]
     outputs: list[np.ndarray] = []
     for tile in _with_progress(tiles.cover(grid, halo=_HALO), stage.block):
         parts = [tile.coarsened(factor) for factor in factors]

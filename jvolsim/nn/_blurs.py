@@ -81,7 +81,7 @@ class _Solver:
             left, right = (lax.collapse(slab, 2) for slab in slabs)
             return functools.reduce(jnp.add, jnp.unstack(jnp.matmul(left, right.mT, precision=self.precision)))
 
-        firsts = np.arange(0, self.geometry.outputs[0], rows, dtype=np.int32)
+        firsts = jnp.arange(0, self.geometry.outputs[0], rows, dtype=jnp.int32)
         total = of_slab(firsts[0]) if len(firsts) == 1 else lax.map(of_slab, firsts).sum(axis=0)
         return total.reshape(-1, x.shape[1], cotangent.shape[1])
 

@@ -61,11 +61,12 @@ def workers(values: int | None) -> int:
 @contextlib.contextmanager
 def _threads(devices: Sequence[Any]) -> Iterator[ThreadPoolExecutor]:
     """One for each device. JAX's modes belong to a thread, and one of them decides what a 64-bit argument becomes."""
-    waiting, wide = list(devices), jax.enable_x64.value
+    modes = [(jax.enable_x64(jax.enable_x64.value), jax.default_device(device)) for device in devices]
+    waiting = list(modes)
 
     def begin() -> None:
-        jax.enable_x64(wide).__enter__()
-        jax.default_device(waiting.pop()).__enter__()
+        for mode in waiting.pop():
+            mode.__enter__()  # It ends with the thread.
 
     pool = ThreadPoolExecutor(len(devices), initializer=begin)
     try:
