@@ -139,7 +139,7 @@ COMMANDS: dict[str, tuple[tuple[int, ...], str]] = {
     "command `compare --report`": (VOLUME, "compare a.npy b.npy --report page.html --overwrite"),
     "command `compare`, 1,000 steps of 90 × 144": ((1000, 90, 144), SERIES),
     "command `compare`, 256³": ((256, 256, 256), "compare a.npy b.npy"),
-    "command `compare`, 512³": ((512, 512, 512), "compare a.npy b.npy"),
+    "command `compare`, 512³ × 3": ((512, 512, 512, 3), "compare a.npy b.npy"),
     "command `demo`": ((2,), "demo --overwrite"),
     "command `train surrogate`, one step": ((20, 20, 50, 70), f"{TRAIN} NEW"),
     "command `rollout`, 100 steps": ((20, 20, 50, 70), "rollout run a.npy --steps 100 --out out.npy --overwrite"),

@@ -67,11 +67,11 @@ def _claims(sweep: Sweep, found: Found) -> list[list[str]]:
         seeds = sorted({*HEADLINE_SEEDS, *sweep.seeds(system)})
         mine, other = ([found[dataclasses.replace(t, seed=seed)].error for seed in seeds] for t in (ours, theirs))
         rivals = _of(found, system, theirs.model, theirs.width).values()
-        rival = tuple(np.mean([(result.training_seconds, result.error) for result in rivals], axis=0).tolist())
+        seconds, error = np.mean([(result.training_seconds, result.error) for result in rivals], axis=0)
         row = [system, f"width {ours.width}", ", ".join(map(figure_text, mine))]
         row += [f"{theirs.model}, width {theirs.width}", ", ".join(map(figure_text, other))]
         row += [f"{np.mean(mine) / np.mean(other):.3g}" if np.isfinite(mine + other).all() else "diverged"]
-        table.append([*row, time_saved(*_front(_of(found, system, "mwnet"), "training_seconds"), rival)])
+        table.append([*row, time_saved(*_front(_of(found, system, "mwnet"), "training_seconds"), (seconds, error))])
     return table
 
 

@@ -21,7 +21,7 @@ SMALLER = {
     "generate kolmogorov": "--count 3 --size 8 --frames 4",
     "generate": "--count 3 --size 8",
     "train metric": "--steps 2 --scales 1",
-    "train surrogate": "--steps 2 --model unet_base --width 1 --levels 2",
+    "train surrogate": "--steps 2 --model unet_base --width 1 --levels 2 --loss l2",
 }
 
 

@@ -132,7 +132,7 @@ def _stream_block(weights: Weights, read: Reader, grid: Sequence[int], stage: _P
         np.zeros(shape if stage.keep else (), np.float32 if stage.keep else np.float64) for shape in grids
     ]
     outputs: list[np.ndarray] = []
-    for tile in _with_progress(tiles.cover(grid, halo=_HALO), stage.block):
+    for tile in _with_progress(tiles.cover(grid, halo=_HALO, at_once=2), stage.block):
         parts = [tile.coarsened(factor) for factor in factors]
         variances = [stretch(v, g, p.window) for v, g, p in zip(weights.variances[own], grids, parts, strict=True)]
         local = weights.replace(channels=weights.channels[own], variances=variances)

@@ -29,8 +29,8 @@ class Tile(NamedTuple):
         return tuple(slice(c.start - w.start, c.stop - w.start) for c, w in zip(self.core, self.window, strict=True))
 
 
-def cover(grid: Sequence[int], *, halo: int = 0) -> list[Tile]:
-    """Tiles whose cores hold each cell once. `halo` is even."""
+def cover(grid: Sequence[int], *, halo: int = 0, at_once: int = 1) -> list[Tile]:
+    """Tiles whose cores hold each cell once, small enough to work on so many at once. `halo` is even."""
     counts = [1] * len(grid)
 
     def cores() -> list[int]:
@@ -39,7 +39,7 @@ def cover(grid: Sequence[int], *, halo: int = 0) -> list[Tile]:
     def windows() -> list[int]:
         return [min(size, core + 2 * halo + size % 2) for size, core in zip(grid, cores(), strict=True)]
 
-    while math.prod(windows()) > MAX_CELLS and max(cores()) > max(halo, 2):
+    while at_once * math.prod(windows()) > MAX_CELLS and max(cores()) > max(halo, 2):
         # Files keep their last axis together, so it is cut last.
         counts[max(range(len(grid)), key=lambda axis: cores()[axis] / (2 if axis == len(grid) - 1 else 1))] += 1
 

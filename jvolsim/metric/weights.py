@@ -113,7 +113,9 @@ class Weights(flax.struct.PyTreeNode):
     def terms(self, first: Maps, second: Maps) -> list[Float[Array, "_ _ _"]]:
         """The terms of d², which is the sum of all their entries."""
         layers = zip(first, second, self.factors([layer.shape for layer in first]), strict=True)
-        return [factor * (rows(a) - rows(b)) ** 2 for a, b, factor in layers]
+        # Else XLA subtracts before it merges, and a plane's last axis is one cell long.
+        merged = jax.lax.optimization_barrier([(rows(a), rows(b), factor) for a, b, factor in layers])
+        return [factor * (a - b) ** 2 for a, b, factor in merged]
 
     def squared_distance(self, first: Maps, second: Maps) -> Float[Array, ""]:
         return functools.reduce(jnp.add, map(jnp.sum, self.terms(first, second)))

@@ -19,6 +19,8 @@ from samples import GRID, drifting
 
 import jvolsim
 from jvolsim import cli
+from jvolsim.metric import Architecture
+from jvolsim.metric.scattering_start import scattering_start
 from jvolsim.metric.storage import serialise
 from jvolsim.surrogate import scaled_l2, storage
 from jvolsim.training import soap
@@ -148,9 +150,9 @@ def test_the_metric_as_a_loss_in_bfloat16_learns_too(trained, run, metric):
 
 
 @pytest.mark.parametrize("grid", [(9, 8), GRID])
-def test_the_volsim_loss_is_the_mean_distance_of_the_fields(metric, grid):
+def test_the_volsim_loss_is_the_mean_distance_of_the_fields(grid):
     """Of a stepper that scales the last frame. The gradient is checked too, since fields go through it together."""
-    frames = drifting(3, 2, grid)
+    frames, metric = drifting(3, 2, grid), jvolsim.Metric(scattering_start(Architecture(scales=1)).examined())
     frames[:, :, :2, :2] = np.nan
     stepper = SimpleNamespace(history=1, unroll=lambda gain, history, _: gain * np.nan_to_num(history))
     found = jax.jit(
