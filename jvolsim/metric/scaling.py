@@ -89,9 +89,8 @@ class Request(flax.struct.PyTreeNode):
         return request._narrowed() if wide and not inputs.is_traced(request) else request
 
     def samples(self) -> Sample:
-        dtype = functools.reduce(jnp.promote_types, (field.dtype for field in self.fields), jnp.dtype(jnp.float32))
         # The barrier keeps XLA's slow constant folder off a reference that a jitted function closes over.
-        arrays, mask = jax.lax.optimization_barrier(([field.astype(dtype) for field in self.fields], self.mask))
+        arrays, mask = jax.lax.optimization_barrier(([field.astype(self._dtype) for field in self.fields], self.mask))
         # Inside shard_map, both branches of the survey must vary over the same axes.
         others = jax.tree.leaves((arrays, mask))
         fields = [self._split(functools.reduce(nn.varying_with, others, array)) for array in arrays]
@@ -100,9 +99,9 @@ class Request(flax.struct.PyTreeNode):
         scaling = Scaling.choose(jnp, found.lows, found.highs, limits, joint=self.joint)
         return Sample(fields, scaling, found.counted, found.share, found.equal)
 
-    def on_host(self, dtype: type = np.float32) -> Sample:
+    def on_host(self) -> Sample:
         """`samples` in NumPy, which spares a copy of all fields at once."""
-        fields = [self._split(np.asarray(field, dtype)) for field in self.fields]
+        fields = [self._split(np.asarray(field, self._dtype)) for field in self.fields]
         with np.errstate(all="ignore"):
             found = survey(np, fields, self._split_mask(np, self.mask))
             scaling = Scaling.choose(np, found.lows, found.highs, self.limits, joint=self.joint)
@@ -110,13 +109,18 @@ class Request(flax.struct.PyTreeNode):
 
     def _narrowed(self) -> Self:
         """Scales before the cast to float32, which would erase a small signal on a large offset."""
-        fields, scaling, *_ = self.on_host(np.float64)
+        fields, scaling, *_ = self.on_host()
         with np.errstate(all="ignore"):
             narrow = [self.layout.join(scaling.apply(np, field)) for field in fields]
         return self.replace(
             fields=[field.reshape(old.shape) for field, old in zip(narrow, self.fields, strict=True)],
             limits=None if self.limits is None else scaling.apply(np, np.asarray(self.limits).T).T,
         )
+
+    @property
+    def _dtype(self) -> np.dtype:
+        """The type in which the fields are scaled."""
+        return np.dtype(np.float64 if any(field.dtype == np.float64 for field in self.fields) else np.float32)
 
     def _split(self, field: Any) -> Any:
         return self.layout.split(field.reshape(-1, *self.layout.shape))

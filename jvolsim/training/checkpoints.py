@@ -37,8 +37,11 @@ class Checkpoints(contextlib.ExitStack):
         return self
 
     def _open(self) -> None:
-        if isinstance(folder := self._run.path, Remote):
-            self._mirror = _Mirror(folder, folder := Path(self.enter_context(tempfile.TemporaryDirectory())))
+        if isinstance(place := self._run.path, Remote):
+            folder = Path(self.enter_context(tempfile.TemporaryDirectory()))
+            self._mirror = _Mirror(place, folder)
+        else:
+            folder = place
         try:
             self.enter_context(filelock.FileLock(folder / ".lock", blocking=False))
         except filelock.Timeout as error:

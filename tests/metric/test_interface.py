@@ -95,6 +95,12 @@ def test_float64_mode_keeps_a_small_signal(small):
     assert_allclose(wide, small(a, b), rtol=1e-4)
 
 
+def test_pairwise_keeps_a_small_signal_in_float64_mode(small):
+    with jax.enable_x64():
+        found = small.pairwise(1e5 + jnp.asarray(batch, float) / 1e4)
+    assert_allclose(found, small.pairwise(batch), rtol=1e-3)
+
+
 def test_pairwise_is_the_pair_call_on_one_range(small):
     frames = np.stack([smooth(seed, (*GRID, 2)) * (1 + seed) for seed in range(3)])
     ends = frames.min(axis=(0, 1, 2, 3)), frames.max(axis=(0, 1, 2, 3))

@@ -14,13 +14,15 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from orbax.checkpoint import v1 as ocp
-from samples import drifting
+from samples import drifting, smooth
 
 import jvolsim
 from jvolsim import cli, nn
 from jvolsim.cli.cluster import Cluster
+from jvolsim.metric import Architecture, CorrelationLoss
+from jvolsim.metric.scattering_start import scattering_start
 from jvolsim.training.run import Run
-from jvolsim.training.update import Division
+from jvolsim.training.update import PARTS, Division, gradient_function
 
 PROGRAM = [sys.executable, str(Path(__file__).with_name("on_loopback.py"))]
 NETWORK = "--model unet_base --width 2 --levels 2 --optimizer adam --batch 5"
@@ -89,11 +91,26 @@ def test_gradients_and_weights_are_those_of_one_device(trained, family, processe
     one, many = (jax.tree.leaves(last_state(run)) for run in runs)
     assert len(one) > 20
     for expected, found in zip(one, many, strict=True):
-        # Sums in another order round otherwise, and Adam divides by what may be a small gradient.
-        assert_allclose(found, expected, atol=1e-3 * np.abs(expected).max())
+        # On so small a grid, one ReLU that rounds to the other side of 0 shows. The next test has no such rounding.
+        assert_allclose(found, expected, atol=(1e-2 if family == "metric" else 1e-3) * np.abs(expected).max())
     for key in ("loss", "score"):
         expected, found = ([record[key] for record in Run.open(run).records() if key in record] for run in runs)
         assert_allclose(found, expected, rtol=1e-4)
+
+
+def test_frames_that_are_shared_give_the_same_gradient_in_float64():
+    loss, frames = CorrelationLoss(), np.stack([smooth(seed, (6, 6, 6, 3)) for seed in range(5)]).astype(float)
+
+    def losses(keys, weights, sequences):
+        return loss(keys[0], weights, sequences[0], across=PARTS)[None]
+
+    with jax.enable_x64():
+        weights = jax.tree.map(np.float64, scattering_start(Architecture(scales=1)).examined())
+        divisions = [Division.of(1, 5, jax.devices()[:count]) for count in (1, 2)]
+        one, two = (jax.jit(gradient_function(losses, d))(jax.random.key(0), weights, frames[None]) for d in divisions)
+    assert divisions[1].mesh.shape[PARTS] == 2
+    for expected, found in zip(jax.tree.leaves(one), jax.tree.leaves(two), strict=True):
+        assert_allclose(found, expected, atol=1e-9 * np.abs(np.asarray(expected)).max())
 
 
 def test_a_job_that_loses_a_process_restarts_with_nothing_lost(tmp_path):
