@@ -314,7 +314,9 @@ def test_an_epoch_has_every_window_once_whether_held_or_streamed(monkeypatch, li
     assert epochs[0] != epochs[1]
 
 
-@pytest.mark.parametrize("pattern", ["step_{t}/{name}", "{name}/{t:04d}", "data/{t}00/fields/{name}", "t={t}.5/{name}"])
+@pytest.mark.parametrize(
+    "pattern", ["step_{t}/{name}", "{name}/{t:04d}", "data/{t}00/fields/{name}", "t={t}.5/{name}", "{name}/t{t}"]
+)
 def test_a_group_for_each_step_is_time(pattern):
     """HDF5 lists step 10 before step 2. Taken as channels, these would train without any error."""
     runs = drifting(2, 12, (18, 20))
@@ -325,6 +327,12 @@ def test_a_group_for_each_step_is_time(pattern):
     assert_holds(opened("runs", field="u"), runs[..., 1:])
     assert read_field("runs/1.h5", "u").dims[0] == "time"
     assert_array_equal(read_field("runs/1.h5", pattern.format(t=3, name="p")), runs[1, 3, ..., 0])
+
+
+def test_steps_that_are_named_like_fields_are_all_kept():
+    (run,) = drifting(1, 12, (18, 20), 1)
+    write("run.h5", {f"t{t}": frame[..., 0] for t, frame in enumerate(run)})
+    assert_array_equal(read_field("run.h5"), run[..., 0])
 
 
 @pytest.mark.parametrize("pattern", ["run{}/u", "{}/u"])
